@@ -1,0 +1,3 @@
+from statechart._cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""From an SCXML document to the model that the engine runs."""

@@ -1,0 +1,254 @@
+"""A parsed document. The parser builds it; nothing changes it afterwards."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from statechart._errors import Problem
+
+MissingGuard: TypeAlias = Literal["allow", "refuse", "error"]
+MODES: tuple[MissingGuard, ...] = ("allow", "refuse", "error")  # from lax to strict
+
+SCXML_TYPES = frozenset({"scxml", "http://www.w3.org/TR/scxml/", "http://www.w3.org/TR/scxml"})
+"""The values of `<invoke type>` that mean a child chart."""
+
+
+@dataclass(frozen=True, slots=True)
+class Expression:
+    """Source text in the data model's language. A "variable" is the item or index of a `<foreach>`."""
+
+    kind: Literal["cond", "value", "location", "variable", "script"]
+    text: str
+    line: int
+
+
+@dataclass(frozen=True, slots=True)
+class Inline:
+    """A value given as child content or in a file: JSON, XML or text. `error` says why it is unusable."""
+
+    value: Any
+    text: str
+    line: int
+    error: str = ""
+
+
+Value: TypeAlias = Expression | Inline
+Text: TypeAlias = str | Expression | None  # an attribute and its ...expr twin
+
+
+@dataclass(frozen=True, slots=True)
+class Payload:
+    """The data of a `<send>`, `<invoke>` or `<donedata>`. A namelist is among the params."""
+
+    params: tuple[tuple[str, Expression], ...] = ()
+    content: Value | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Raise:
+    event: str
+    line: int
+
+
+@dataclass(frozen=True, slots=True)
+class If:
+    branches: tuple[tuple[Expression | None, Block], ...]
+    line: int
+
+
+@dataclass(frozen=True, slots=True)
+class Foreach:
+    array: Expression
+    item: Expression
+    index: Expression | None
+    body: Block
+    line: int
+
+
+@dataclass(frozen=True, slots=True)
+class Log:
+    label: str
+    expr: Expression | None
+    line: int
+
+
+@dataclass(frozen=True, slots=True)
+class Assign:
+    location: Expression
+    value: Value
+    line: int
+
+
+@dataclass(frozen=True, slots=True)
+class Script:
+    source: Expression
+    line: int
+
+
+@dataclass(frozen=True, slots=True)
+class Send:
+    event: Text
+    target: Text
+    type: Text
+    delay: Text
+    id: str | None
+    idlocation: Expression | None
+    payload: Payload
+    line: int
+
+
+@dataclass(frozen=True, slots=True)
+class Cancel:
+    sendid: Text
+    line: int
+
+
+Action: TypeAlias = Raise | If | Foreach | Log | Assign | Script | Send | Cancel
+Block: TypeAlias = tuple[Action, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Data:
+    id: str
+    value: Value | None
+    line: int
+
+
+@dataclass(eq=False, slots=True)
+class Invoke:
+    """`document` is the inline chart; `finalize` is None when absent and () when empty (6.5)."""
+
+    state: State
+    type: Text
+    src: Text
+    id: str | None
+    idlocation: Expression | None
+    autoforward: bool
+    payload: Payload
+    document: Document | None
+    finalize: Block | None
+    line: int
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Transition:
+    """`events` are descriptors without a trailing `.` or `.*`. `roles` is None when anyone may send."""
+
+    source: State
+    line: int
+    events: tuple[str, ...] = ()
+    cond: Expression | None = None
+    targets: tuple[State, ...] = ()
+    internal: bool = False
+    content: Block = ()
+    roles: frozenset[str] | None = None
+
+    @property
+    def constant(self) -> bool | None:
+        """The guard's value, if it is missing or a literal. These mean the same in every data model."""
+        return True if self.cond is None else CONSTANTS.get(self.cond.text)
+
+    def __repr__(self) -> str:
+        return f"<Transition from {self.source.id} on line {self.line}>"
+
+
+CONSTANTS = {"true": True, "false": False}
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class State:
+    """A state, a history pseudo-state or the `<scxml>` root.
+
+    States are numbered in document order, so the descendants of one are `number + 1` to `last`.
+    `initial` is the default transition of a compound state, the root or a history state.
+    """
+
+    id: str
+    kind: Literal["scxml", "state", "parallel", "final", "history"]
+    number: int
+    parent: State | None
+    line: int
+    last: int = 0
+    children: tuple[State, ...] = ()
+    histories: tuple[State, ...] = ()
+    transitions: tuple[Transition, ...] = ()
+    initial: Transition | None = None
+    onentry: tuple[Block, ...] = ()
+    onexit: tuple[Block, ...] = ()
+    data: tuple[Data, ...] = ()
+    invokes: tuple[Invoke, ...] = ()
+    donedata: Payload | None = None
+    deep: bool = False
+    hook: str | None = None
+
+    @property
+    def compound(self) -> bool:
+        return bool(self.children) and self.kind != "parallel"
+
+    def contains(self, other: State) -> bool:
+        """Whether `other` is a proper descendant."""
+        return self.number < other.number <= self.last
+
+    def ancestors(self) -> Iterator[State]:
+        """The proper ancestors, from the parent to the root."""
+        state = self.parent
+        while state is not None:
+            yield state
+            state = state.parent
+
+    def __repr__(self) -> str:
+        return f"<State {self.id}>"
+
+
+@dataclass(frozen=True, slots=True)
+class Declaration:
+    """What `sc:description` and `sc:schema` say about an event."""
+
+    description: str = ""
+    schema: Any = None
+    line: int = 0
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Document:
+    """`path` is its file within the chart's folder, and `file` how errors name it.
+
+    `silenced` has the `sc:ignore` attributes, each as (first line, last line, codes) of its element.
+    `fingerprint` is the same for documents that differ only in layout, comments and encoding.
+    """
+
+    name: str | None
+    file: str
+    path: str
+    lines: list[str]
+    datamodel: str = "ecmascript"
+    late: bool = False
+    missing_guard: MissingGuard = "allow"
+    states: list[State] = field(default_factory=list)
+    by_id: dict[str, State] = field(default_factory=dict)
+    scripts: list[Expression] = field(default_factory=list)
+    expressions: list[Expression] = field(default_factory=list)
+    declarations: dict[str, Declaration] = field(default_factory=dict)
+    silenced: list[tuple[int, int, frozenset[str]]] = field(default_factory=list)
+    fingerprint: str = ""
+
+    @property
+    def root(self) -> State:
+        return self.states[0]
+
+    def problem(self, line: int, code: str, message: str, hint: str = "", severity: str = "error") -> Problem:
+        source = self.lines[line - 1][:1000].strip()[:200] if 0 < line <= len(self.lines) else ""
+        return Problem(self.file, line, message, hint, source, severity, code)
+
+
+def walk(block: Block) -> Iterator[Action]:
+    """Every action of a block, nested ones too."""
+    for action in block:
+        yield action
+        if isinstance(action, If):
+            for _, body in action.branches:
+                yield from walk(body)
+        elif isinstance(action, Foreach):
+            yield from walk(action.body)

@@ -1,0 +1,280 @@
+"""Reads the states and transitions of a document (section 3), reporting every problem it finds."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, cast
+
+from statechart._chart.content import ContentReader
+from statechart._chart.files import Files
+from statechart._chart.grammar import SCXML, Node, Reader, split
+from statechart._chart.markup import Element, Tree, read_tree
+from statechart._chart.model import (
+    MODES,
+    SCXML_TYPES,
+    Data,
+    Declaration,
+    Document,
+    Invoke,
+    MissingGuard,
+    Payload,
+    State,
+    Transition,
+)
+from statechart._chart.targets import resolve_targets
+from statechart._errors import ChartError, Problem
+from statechart._limits import exceeded
+
+SYSTEM_VARIABLES = frozenset({"_event", "_sessionid", "_name", "_ioprocessors", "_x", "In"})
+
+_MAX_STATES = 0x10FFFF - 1  # the engine keeps a state's number in one character
+
+
+def parse(
+    source: str | bytes, file: str, path: str, files: Files, mode: MissingGuard, problems: list[Problem]
+) -> Document:
+    """Parse one file, adding to `problems`. Raises `ChartError` only if it is no SCXML at all."""
+    tree = read_tree(source, file, files.limits)
+    try:
+        return _Parser(tree, file, path, files, problems).read(tree.root, mode, 0)
+    except RecursionError:
+        message = "the nesting is deeper than Python's recursion limit allows"
+        raise ChartError([Problem(file, 1, message, "see sys.setrecursionlimit", code="limit")]) from None
+
+
+class _Parser:
+    def __init__(self, tree: Tree, file: str, path: str, files: Files, problems: list[Problem]) -> None:
+        self.document = Document(None, file, path, tree.lines)
+        self.reader = Reader(tree, self.document, problems)
+        self.content = ContentReader(self.reader, files)
+        self.files = files
+        self.report = self.reader.report
+        self.pending: list[tuple[Transition, list[str]]] = []
+        self.data_lines: dict[str, int] = {}
+
+    def read(self, element: Element, mode: MissingGuard, depth: int) -> Document:
+        document, reader = self.document, self.reader
+        namespace, tag = split(str(element.tag))
+        if tag != "scxml" or namespace not in (SCXML, ""):
+            found = f"<{tag}>" + (f" in the namespace {namespace!r}" if namespace else "")
+            hint = f'a chart starts with <scxml xmlns="{SCXML}">'
+            raise ChartError(
+                [document.problem(reader.tree.line(element), "xml", f"the root is {found}", hint)]
+            )
+        node = reader.node(element, "scxml")
+        document.name = node.get("name")
+        document.datamodel = reader.choice(node, "datamodel", "ecmascript", "python", "null")
+        if node.get("datamodel") not in (None, document.datamodel):
+            document.datamodel = ""  # reported; its expressions cannot be judged
+        document.late = reader.choice(node, "binding", "early", "late") == "late"
+        if "sc:missing-guard" in node.attributes:
+            reader.required(node, "sc:missing-guard")
+        demanded = cast(MissingGuard, reader.choice(node, "sc:missing-guard", *MODES))
+        document.missing_guard = max(mode, demanded, key=MODES.index)
+        if node.get("version") not in (None, "1.0", "1"):
+            self.report(node.line, "bad-value", "the only version of SCXML is 1.0", "", "warning")
+        if not self._state(node, None, depth).children:
+            self.report(node.line, "empty", "the chart has no states", "add a <state>")
+        for state in document.states[1:]:
+            if not state.id:
+                state.id = f"_{state.kind}{state.number}"
+                while document.by_id.setdefault(state.id, state) is not state:
+                    state.id += "_"
+        resolve_targets(reader, self.pending)
+        document.fingerprint = reader.digest.hexdigest()
+        return document
+
+    def _state(self, node: Node, parent: State | None, depth: int) -> State:
+        document, limits = self.document, self.files.limits
+        if depth > limits.chart_depth:
+            message = exceeded(limits, "chart_depth", "the nesting")
+            raise ChartError([document.problem(node.line, "limit", message)])
+        if len(document.states) > _MAX_STATES:
+            raise ChartError([document.problem(node.line, "limit", f"more than {_MAX_STATES} states")])
+        state = State(node.get("id") or "", cast(Any, node.tag), len(document.states), parent, node.line)
+        state.hook = node.get("sc:hook")
+        document.states.append(state)
+        self._claim_id(state)
+        children: list[State] = []
+        transitions: list[Transition] = []
+        defaults: list[Node] = []
+        for child in self.reader.children(node):
+            match child.tag:
+                case "state" | "parallel" | "final":
+                    children.append(self._state(child, state, depth + 1))
+                case "history":
+                    state.histories += (self._state(child, state, depth),)
+                case "transition" if state.kind == "history":
+                    defaults.append(child)
+                case "transition":
+                    transitions.append(self._transition(child, state))
+                case "initial":
+                    inner = list(self.reader.children(child))
+                    defaults += inner
+                    if not inner:
+                        self.report(child.line, "empty", "<initial> has no <transition>", "add one")
+                case _:
+                    self._member(child, state, depth)
+        state.children, state.transitions = tuple(children), tuple(transitions)
+        state.last = len(document.states) - 1
+        self._default(node, state, defaults)
+        return state
+
+    def _claim_id(self, state: State) -> None:
+        if not state.id:
+            return
+        if len(state.id.split()) > 1:
+            self.report(state.line, "bad-value", f"the id {state.id!r} has a space", "use - or _ instead")
+        first = self.document.by_id.setdefault(state.id, state)
+        if first is not state:
+            hint = f"it is first used on line {first.line}; ids are unique in the whole chart"
+            self.report(state.line, "duplicate-id", f"duplicate id {state.id!r}", hint)
+
+    def _member(self, node: Node, state: State, depth: int) -> None:
+        match node.tag:
+            case "onentry":
+                state.onentry += (self.content.block(node),)
+            case "onexit":
+                state.onexit += (self.content.block(node),)
+            case "datamodel":
+                state.data += tuple(self._data(child) for child in self.reader.children(node))
+            case "script":
+                self.document.scripts.append(self.content.script(node))
+            case "invoke":
+                state.invokes += (self._invoke(node, state, depth),)
+            case _:
+                if state.donedata is not None:
+                    self.report(node.line, "conflict", "a second <donedata>", "keep one")
+                state.donedata = self.content.payload(node, list(self.reader.children(node)))
+
+    def _data(self, node: Node) -> Data:
+        id = self.reader.required(node, "id")
+        if id in SYSTEM_VARIABLES or id.startswith("__"):
+            self.report(node.line, "bad-value", f"the name {id!r} belongs to the system", "choose another")
+        elif id and id in self.data_lines:
+            hint = f"it is first declared on line {self.data_lines[id]}; all variables are global"
+            self.report(node.line, "duplicate-id", f"duplicate data id {id!r}", hint)
+        self.data_lines.setdefault(id, node.line)
+        return Data(id, self.content.value(node), node.line)
+
+    def _default(self, node: Node, state: State, defaults: list[Node]) -> None:
+        """Give a compound or history state the transition that is taken when nothing else is named."""
+        ids = (node.get("initial") or "").split()
+        if state.kind == "history":
+            state.deep = self.reader.choice(node, "type", "shallow", "deep") == "deep"
+            if not defaults:
+                hint = 'add <transition target="..."/> for the first visit'
+                self.report(state.line, "empty", f"history {state.id!r} has no default transition", hint)
+        elif not state.children and (ids or defaults or state.histories):
+            message = f"{state.id!r} has an initial or a history, but no child states"
+            self.report(state.line, "misplaced-element", message, "remove it, or add the children")
+            return
+        if len(defaults) + bool(ids) > 1:
+            self.report(defaults[-1].line, "conflict", f"{state.id!r} has more than one default", "keep one")
+        if defaults:
+            default = defaults[0]
+            state.initial = Transition(state, default.line, content=self.content.block(default))
+            self.pending.append((state.initial, self.reader.required(default, "target").split()))
+            for name in ("event", "cond", "sc:roles", "sc:schema"):
+                if default.get(name):
+                    message = f"the transition of an <initial> or <history> cannot have {name}"
+                    self.report(default.line, "conflict", message, "it is always taken: decide in its target")
+        elif state.compound:
+            state.initial = Transition(state, state.line, targets=state.children[:1])
+            if ids:
+                self.pending.append((state.initial, ids))
+
+    def _transition(self, node: Node, source: State) -> Transition:
+        reader = self.reader
+        descriptors = (node.get("event") or "").split()
+        events = tuple(dict.fromkeys(d.removesuffix(".*").rstrip(".") or "*" for d in descriptors))
+        transition = Transition(source, node.line, events, reader.expression(node, "cond", "cond"))
+        transition.internal = reader.choice(node, "type", "external", "internal") == "internal"
+        transition.content = self.content.block(node)
+        self.pending.append((transition, (node.get("target") or "").split()))
+        for event in events:
+            if "," in event or ("*" in event and event != "*"):
+                hint = "separate events with spaces; * stands alone or after a final dot"
+                self.report(node.line, "bad-value", f"odd event descriptor {event!r}", hint, "warning")
+        if not (events or transition.cond or node.get("target")):
+            self.report(node.line, "empty", "<transition> has no event, cond or target", "add one")
+        elif transition.cond is None and self.document.missing_guard == "error":
+            trigger = f"on {' '.join(events)!r}" if events else "without an event"
+            message = f"missing guard: the transition from {source.id!r} {trigger} has no cond"
+            self.report(node.line, "missing-guard", message, 'write its condition, or cond="true" for always')
+        if "sc:roles" in node.attributes:
+            transition.roles = frozenset(node.attributes["sc:roles"].replace(",", " ").split())
+            if not events:
+                hint = "put it on the transition that takes the event"
+                self.report(node.line, "conflict", "sc:roles on an eventless transition guards nothing", hint)
+        if node.get("sc:description") or node.get("sc:schema"):
+            self._declare(node, events)
+        return transition
+
+    def _declare(self, node: Node, events: tuple[str, ...]) -> None:
+        try:
+            schema = json.loads(node.get("sc:schema") or "null")
+        except ValueError as error:
+            self.report(node.line, "bad-schema", f"sc:schema is not JSON: {error}", "it holds a JSON Schema")
+            return
+        if not events or not isinstance(schema, dict | None):
+            hint = "give it a JSON Schema object, on a transition that has an event"
+            self.report(node.line, "bad-schema", "this declares nothing", hint)
+        description = " ".join((node.get("sc:description") or "").split())
+        for event in events:
+            known = self.document.declarations.get(event, Declaration())
+            if None not in (known.schema, schema) and known.schema != schema:
+                hint = "an event has one schema in the whole chart: write it once"
+                self.report(node.line, "bad-schema", f"a second, different schema for {event!r}", hint)
+            self.document.declarations[event] = Declaration(
+                known.description or description,
+                schema if known.schema is None else known.schema,
+                node.line if known.schema is None else known.line,
+            )
+
+    def _invoke(self, node: Node, state: State, depth: int) -> Invoke:
+        reader = self.reader
+        kind, src = reader.text(node, "type"), reader.text(node, "src")
+        reader.exclusive(node, "id", "idlocation")
+        children = list(reader.children(node))
+        finalizers = [self.content.block(child) for child in children if child.tag == "finalize"]
+        if len(finalizers) > 1:
+            self.report(node.line, "conflict", "a second <finalize>", "keep one")
+        contents = [child for child in children if child.tag == "content"]
+        is_chart = kind is None or kind in SCXML_TYPES
+        document = None
+        if len(contents) == 1 and kind != "handler" and not contents[0].get("expr"):
+            document = self._inline_chart(contents[0], depth)
+        payload: Payload = self.content.payload(
+            node, [child for child in children if document is None or child.tag != "content"]
+        )
+        if kind == "handler" and src is None:
+            reader.required(node, "src")
+        elif is_chart and (src is None) == (not contents):
+            message = "<invoke> needs either a src or a <content>"
+            self.report(node.line, "conflict", message, 'name a chart, or use type="handler" src="NAME"')
+        elif isinstance(kind, str) and not is_chart and kind != "handler":
+            message = f"unsupported <invoke> type {kind!r}"
+            self.report(node.line, "unknown-type", message, "use 'scxml' or 'handler'", "warning")
+        return Invoke(
+            state,
+            kind,
+            src,
+            node.get("id"),
+            reader.expression(node, "idlocation", "location"),
+            reader.choice(node, "autoforward", "false", "true") == "true",
+            payload,
+            document,
+            finalizers[0] if finalizers else None,
+            node.line,
+        )
+
+    def _inline_chart(self, content: Node, depth: int) -> Document | None:
+        found = content.element.findall("{*}scxml")
+        if len(found) != 1:
+            return None
+        outer, reader = self.document, self.reader
+        parser = _Parser(reader.tree, outer.file, outer.path, self.files, reader.problems)
+        document = parser.read(found[0], outer.missing_guard, depth + 1)
+        reader.note(document.fingerprint)
+        return document

@@ -1,0 +1,126 @@
+// The core of the DOM, for XML values (B.2.1). It reads only XML that lxml or this file wrote.
+(function () {
+  "use strict";
+  const ELEMENT = 1, TEXT = 3, DOCUMENT = 9;
+  const ENTITIES = { amp: "&", lt: "<", gt: ">", quot: '"', apos: "'" };
+  const escape = (text, pattern) => text.replace(pattern, (c) => `&#${c.charCodeAt(0)};`);
+  const unescape = (text) => text.replace(/&(#x?)?(\w+);/g, (_, number, name) =>
+    number ? String.fromCodePoint(parseInt(name, number === "#" ? 10 : 16)) : ENTITIES[name]);
+  const nodeList = (items) => Object.defineProperty(items, "item", { value: (i) => items[i] ?? null });
+  const attributesOf = new WeakMap(), childrenOf = new WeakMap(), parentOf = new WeakMap();
+
+  class Node {
+    constructor(nodeType, nodeName, nodeValue = null) {
+      Object.assign(this, { nodeType, nodeName, nodeValue });
+      attributesOf.set(this, new Map());
+      childrenOf.set(this, []);
+    }
+    get parentNode() { return parentOf.get(this) ?? null; }
+    get childNodes() { return childrenOf.get(this).slice(); }
+    get children() { return childrenOf.get(this).filter((node) => node.nodeType === ELEMENT); }
+    get firstChild() { return childrenOf.get(this)[0] ?? null; }
+    get lastChild() { return childrenOf.get(this).at(-1) ?? null; }
+    get nextSibling() { return sibling(this, 1); }
+    get previousSibling() { return sibling(this, -1); }
+    get documentElement() { return this.nodeType === DOCUMENT ? (this.children[0] ?? null) : undefined; }
+    get tagName() { return this.nodeType === ELEMENT ? this.nodeName : undefined; }
+    get localName() { return this.tagName?.split(":").at(-1) ?? null; }
+    get prefix() { return this.tagName?.includes(":") ? this.tagName.split(":")[0] : null; }
+    get namespaceURI() {
+      const declaration = this.prefix ? "xmlns:" + this.prefix : "xmlns";
+      let node = this;
+      while (node && !node.hasAttribute(declaration)) node = node.parentNode;
+      return node?.getAttribute(declaration) || null;
+    }
+    get data() { return this.nodeValue; }
+    get attributes() {
+      return nodeList([...attributesOf.get(this)].map(([name, value]) => ({ name, value, nodeName: name, nodeValue: value })));
+    }
+    get textContent() { return this.nodeValue ?? childrenOf.get(this).map((node) => node.textContent).join(""); }
+    set textContent(text) {
+      if (this.nodeType === TEXT) { this.nodeValue = String(text); return; }
+      for (const node of this.childNodes) this.removeChild(node);
+      if (text !== "") this.appendChild(this.createTextNode(text));
+    }
+    hasChildNodes() { return this.firstChild !== null; }
+    hasAttribute(name) { return attributesOf.get(this).has(name); }
+    getAttribute(name) { return attributesOf.get(this).get(name) ?? null; }
+    setAttribute(name, value) { attributesOf.get(this).set(checked(name), String(value)); }
+    removeAttribute(name) { attributesOf.get(this).delete(name); }
+    getElementsByTagName(name) { return search(this, (node) => name === "*" || node.nodeName === name); }
+    getElementsByTagNameNS(uri, name) {
+      return search(this, (node) => (uri === "*" || node.namespaceURI === uri) && (name === "*" || node.localName === name));
+    }
+    getElementById(id) { return search(this, (node) => node.getAttribute("id") === id)[0] ?? null; }
+    createElement(name) { return new Node(ELEMENT, checked(name)); }
+    createTextNode(text) { return new Node(TEXT, "#text", String(text)); }
+    appendChild(node) { return this.insertBefore(node, null); }
+    insertBefore(node, next) {
+      for (let above = this; above; above = above.parentNode) if (above === node) throw new TypeError("a node cannot contain itself");
+      if (next && next.parentNode !== this) throw new TypeError("not a child of this node");
+      node.parentNode?.removeChild(node);
+      const nodes = childrenOf.get(this);
+      nodes.splice(next ? nodes.indexOf(next) : nodes.length, 0, node);
+      parentOf.set(node, this);
+      return node;
+    }
+    removeChild(node) {
+      if (node.parentNode !== this) throw new TypeError("not a child of this node");
+      childrenOf.get(this).splice(childrenOf.get(this).indexOf(node), 1);
+      parentOf.delete(node);
+      return node;
+    }
+    replaceChild(node, old) { this.insertBefore(node, old); return this.removeChild(old); }
+    cloneNode(deep) {
+      const copy = new Node(this.nodeType, this.nodeName, this.nodeValue);
+      attributesOf.set(copy, new Map(attributesOf.get(this)));
+      if (deep) for (const node of childrenOf.get(this)) copy.appendChild(node.cloneNode(true));
+      return copy;
+    }
+    toString() {
+      // An empty comment keeps a text node apart from the one before it, so that it is read back the same.
+      if (this.nodeType === TEXT) return escape(this.nodeValue, /[&<>\r]/g);
+      const inner = childrenOf.get(this).map((node, i, all) =>
+        (node.nodeType === TEXT && (all[i - 1]?.nodeType === TEXT || !node.nodeValue) ? "<!---->" : "") + node).join("");
+      if (this.nodeType === DOCUMENT) return inner;
+      const attributes = [...attributesOf.get(this)].map(([k, v]) => ` ${k}="${escape(v, /[&<>"\r\n\t]/g)}"`).join("");
+      return `<${this.nodeName}${attributes}${inner ? `>${inner}</${this.nodeName}>` : "/>"}`;
+    }
+  }
+  function checked(name) {
+    if (!/^[^\s<>&"'=/!?]+$/.test(name)) throw new TypeError("not an XML name: " + name);
+    return String(name);
+  }
+  function sibling(node, offset) {
+    const nodes = childrenOf.get(node.parentNode) ?? [];
+    return nodes[nodes.indexOf(node) + offset] ?? null;
+  }
+  function search(root, wanted) {
+    const found = [];
+    (function visit(node) { for (const child of node.children) { if (wanted(child)) found.push(child); visit(child); } })(root);
+    return nodeList(found);
+  }
+
+  function parse(text, nodeType = DOCUMENT) {
+    const document = new Node(DOCUMENT, "#document");
+    if (nodeType === TEXT) return document.createTextNode(unescape(text));
+    let current = document;
+    for (const [token, closing, name, rest] of text.matchAll(/<!---->[^<]*|<(\/?)([^\s/>]+)([^>]*)>|[^<]+/g)) {
+      if (closing) current = current.parentNode;
+      else if (!name) current.appendChild(document.createTextNode(unescape(token.replace("<!---->", ""))));
+      else {
+        const element = current.appendChild(document.createElement(name));
+        for (const [, key, value] of rest.matchAll(/([^\s=]+)="([^"]*)"/g)) element.setAttribute(key, unescape(value));
+        if (!rest.endsWith("/")) current = element;
+      }
+    }
+    return nodeType === DOCUMENT ? document : document.removeChild(document.firstChild);
+  }
+  // The topmost node above this one, and the positions that lead from there to it.
+  function locate(node) {
+    const place = [];
+    for (; node.parentNode; node = node.parentNode) place.unshift(childrenOf.get(node.parentNode).indexOf(node));
+    return [node, place];
+  }
+  return { Node, parse, locate };
+})

@@ -1,0 +1,194 @@
+"""What the engine needs from a data model.
+
+A `Language` belongs to one document, and compiles each expression once into a function of a scope. A
+`DataModel` belongs to one session, and owns that scope. Compiling never fails: a malformed expression becomes
+a function that raises. Any `Exception` from such a function is the standard's `error.execution`; an `Abort`
+ends the step. Values that leave or enter a data model are copies.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, NoReturn, Protocol
+
+from statechart import _values
+from statechart._chart.model import Data, Document, Expression, Inline
+from statechart._datamodels.meter import Meter
+from statechart._errors import Abort
+from statechart._events import Event
+from statechart._limits import Limits, exceeded
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    """What the running process grants a chart.
+
+    A stored chart also knows what it was created with and lacks here: a step that needs that must fail, since
+    an `error.execution` would let the choice of process decide the chart's path.
+    """
+
+    trusted: bool = False
+    functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    limits: Limits = field(default_factory=Limits)
+    lacks_trust: bool = False
+    lacks_functions: frozenset[str] = frozenset()
+
+
+class EvaluationError(Exception):
+    """An error whose message is complete as it stands."""
+
+
+class Flaw(NamedTuple):
+    """Why an expression can never run."""
+
+    message: str
+    hint: str = ""
+
+
+class Host(Protocol):
+    """The session, as its data model sees it."""
+
+    id: str
+
+    @property
+    def now(self) -> float: ...
+    @property
+    def meter(self) -> Meter: ...
+    @property
+    def view(self) -> object:
+        """Another object whenever the active states change."""
+
+    def is_active(self, id: str) -> bool: ...
+    def active_ids(self) -> list[str]: ...
+    def ioprocessors(self) -> dict[str, dict[str, str]]: ...
+    def entropy(self) -> bytes: ...
+
+
+class DataModel(ABC):
+    __slots__ = ("bind", "language", "scope")
+
+    language: Language
+    scope: Any
+    bind: Callable[[Event], None]
+
+    @abstractmethod
+    def assign(self, values: dict[str, Any]) -> None:
+        """Set variables to copies of these values, which may share objects among themselves."""
+
+    @abstractmethod
+    def evaluate_data(self, id: str, expression: Expression) -> None: ...
+
+    @abstractmethod
+    def run_global_script(self, script: Expression) -> None: ...
+
+    @abstractmethod
+    def dump(self) -> Any:
+        """Everything, as JSON values. Raises `SnapshotError`, naming the variable that cannot be kept."""
+
+    @abstractmethod
+    def load(self, record: Any, migrating: bool) -> None:
+        """Reverse `dump`. When `migrating`, what only this version of the chart declares is initialised."""
+
+    @abstractmethod
+    def export(self) -> dict[str, Any]:
+        """A copy of the variables, without functions."""
+
+    def give(self, values: dict[str, Any]) -> None:
+        """Take the environment's values, before any `<data>` is evaluated."""
+        self.assign(values)
+
+    def initialize(self, data: Data) -> None:
+        if isinstance(data.value, Expression):
+            self.evaluate_data(data.id, data.value)
+        elif data.value is not None:
+            self.assign({data.id: inline_value(data.value)})
+
+    def rehearse(self, given: dict[str, Any]) -> None:
+        """Initialise again as at the start. Whatever failed then was dealt with then."""
+        if given:
+            self.give(given)
+        for data in self.language.early:
+            if data.id not in given:
+                with contextlib.suppress(Exception):
+                    self.initialize(data)
+        for script in self.language.document.scripts:
+            with contextlib.suppress(Exception):
+                self.run_global_script(script)
+
+    @property
+    def transparent(self) -> bool:
+        """Whether a dump is certain to hold all of its state."""
+        return True
+
+    def close(self) -> None:  # noqa: B027
+        """Free native memory now, as the garbage collector cannot see its size."""
+
+
+class Language(ABC):
+    def __init__(self, document: Document, options: Options) -> None:
+        self.document = document
+        self.options = options
+        self.data = {data.id: data for state in document.states for data in state.data}
+        self.early = list(document.root.data if document.late else self.data.values())
+
+    @abstractmethod
+    def create(self, host: Host) -> DataModel:
+        """A data model in which every `<data>` is declared and empty."""
+
+    @abstractmethod
+    def flaws(self, expressions: Iterable[Expression]) -> list[tuple[Expression, Flaw]]: ...
+
+    @abstractmethod
+    def condition(self, expression: Expression) -> Callable[[Any], object]: ...
+
+    @abstractmethod
+    def evaluator(self, expression: Expression, lenient: bool = False) -> Callable[[Any], Any]:
+        """Gives a copy of the value. If `lenient`, for `<log>`, what is not data is described instead."""
+
+    @abstractmethod
+    def assignment(self, location: Expression, value: Expression) -> Callable[[Any, Any], object]:
+        """Like a script, it ignores a second argument, so that the engine can call it as an action."""
+
+    @abstractmethod
+    def script(self, source: Expression) -> Callable[[Any, Any], object]: ...
+
+    @abstractmethod
+    def setter(self, location: Expression) -> Callable[[Any, Any], object]:
+        """Stores a copy of its second argument."""
+
+    @abstractmethod
+    def foreach(
+        self, array: Expression, item: Expression, index: Expression | None
+    ) -> Callable[[Any], Iterable[object]]:
+        """Iterating over the result sets the variables for each round."""
+
+    @abstractmethod
+    def is_settled(self, cond: Expression) -> bool:
+        """Whether a guard surely has no effects and does not depend on the event."""
+
+    def adopt(self, data: Any) -> Any:
+        """Event data from a session that may have another data model."""
+        return data
+
+    def detach(self, value: Any) -> Any:
+        """A copy that is fit to be sent."""
+        try:
+            return _values.copy(value, self.options.limits)
+        except _values.OverLimit as error:
+            raise Abort(exceeded(self.options.limits, error.limit, "the data sent"), error.limit) from None
+
+
+def inline_value(inline: Inline) -> Any:
+    if inline.error:
+        raise EvaluationError(inline.error)
+    return inline.value
+
+
+def failing(message: str) -> Callable[..., NoReturn]:
+    def fail(*_: object) -> NoReturn:
+        raise EvaluationError(message)
+
+    return fail

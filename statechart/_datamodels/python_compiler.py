@@ -1,0 +1,195 @@
+"""Turns Python source into functions of a scope.
+
+An expression becomes `def run(scope, given)` with its variables read as `scope["name"]`. That is faster than
+`eval`, and one function serves every session. Scripts, and expressions with scopes of their own, run with the
+scope as their globals.
+"""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import keyword
+import re
+import textwrap
+import warnings
+from collections.abc import Callable, Collection, Iterator
+from types import CodeType
+from typing import Any, NoReturn
+
+from statechart._chart.model import Expression
+from statechart._chart.parser import SYSTEM_VARIABLES
+from statechart._datamodels.protocol import EvaluationError, Flaw, Options
+from statechart._datamodels.restricted import METER, Metering, bound_names, objection
+
+_SCOPE, _GIVEN, _UNDECLARED = "<scope>", "<given>", "<undeclared>"
+_OWN_SCOPE = (ast.Lambda, ast.comprehension, ast.NamedExpr)
+_LIKE_ECMASCRIPT = re.compile(r"&&|\|\||===|!==|=>|!(?!=)|\+\+|\b(var|let|const|function|typeof|new)\b|\?.+:")
+
+
+class Rejected(Exception):
+    """The source can never run. `untrusted` if `trusted=True` would let it."""
+
+    def __init__(self, message: str, hint: str = "", untrusted: bool = False) -> None:
+        self.flaw = Flaw(message, hint)
+        self.untrusted = untrusted
+
+
+def _undeclared(name: str) -> NoReturn:
+    raise EvaluationError(f"cannot assign to {name!r}: no <data> declares it")
+
+
+def _dedented(text: str) -> str:
+    first, _, rest = text.partition("\n")
+    if first.strip() and not first.rstrip().endswith(":"):  # the script starts on the line of its tag
+        return f"{first.strip()}\n{textwrap.dedent(rest)}"
+    return text.lstrip() if first.strip() else textwrap.dedent(text)
+
+
+def parse(expression: Expression) -> ast.Module | ast.Expression:
+    """The syntax tree of an expression, with no check but Python's own."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            if expression.kind == "script":
+                return ast.parse(_dedented(expression.text))
+            return ast.parse(expression.text, mode="eval")
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        hint = ""
+        if _LIKE_ECMASCRIPT.search(expression.text):
+            hint = "this looks like ECMAScript, but the chart's data model is Python: write and, or, not, =="
+        raise Rejected(
+            f"not valid Python: {getattr(error, 'msg', 'it is too deeply nested')}", hint
+        ) from None
+
+
+def code_objects(code: CodeType) -> Iterator[CodeType]:
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield constant
+            yield from code_objects(constant)
+
+
+def _item(name: str, context: ast.expr_context) -> ast.expr:
+    return ast.Subscript(ast.Name(_SCOPE, ast.Load()), ast.Constant(name), context)
+
+
+def _present(name: str) -> ast.expr:
+    return ast.Compare(ast.Constant(name), [ast.In()], [ast.Name(_SCOPE, ast.Load())])
+
+
+class _Subscripts(ast.NodeTransformer):
+    def __init__(self, certain: Collection[str]) -> None:
+        self.certain = certain
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        if node.id in self.certain:
+            return _item(node.id, node.ctx)
+        return ast.IfExp(_present(node.id), _item(node.id, node.ctx), node)  # else a built-in, or a NameError
+
+
+class Compiler:
+    def __init__(self, declared: Collection[str], names: dict[str, Any], options: Options) -> None:
+        self.options = options
+        self.declared = declared
+        self.names = names
+        self.subscripts = _Subscripts({*declared, "_event", METER})
+        self.globals = {"__builtins__": names, _UNDECLARED: _undeclared}
+
+    def checked(self, expression: Expression) -> Any:
+        """The tree, once it is known to be allowed."""
+        tree = parse(expression)
+        if expression.kind in ("location", "variable"):
+            self._check_location(expression, tree)
+        for node in ast.walk(tree):
+            names = bound_names(node)
+            if isinstance(node, ast.Subscript | ast.Attribute) and not isinstance(node.ctx, ast.Load):
+                names = [_root(node)]
+            for name in SYSTEM_VARIABLES.intersection(names):
+                raise Rejected(f"{name} is read-only")
+        if not self.options.trusted and (reason := objection(tree) or self._withheld(tree)):
+            hint = (
+                "index a dict as d['key']; for more, pass a function in functions=, or load with trusted=True"
+            )
+            raise Rejected(f"{reason} is not allowed in restricted Python", hint, untrusted=True)
+        return tree
+
+    def _withheld(self, tree: ast.AST) -> str | None:
+        if self.options.lacks_trust:
+            for node in ast.walk(tree):
+                if isinstance(node, ast.Name) and hasattr(builtins, node.id):  # noqa: SIM102
+                    if node.id not in self.names and node.id not in self.declared:
+                        return f"the built-in {node.id!r}"
+        return None
+
+    def _check_location(self, expression: Expression, tree: Any) -> None:
+        if expression.kind == "variable":
+            if not expression.text.isidentifier() or keyword.iskeyword(expression.text):
+                raise Rejected("not a variable's name")
+            if expression.text in SYSTEM_VARIABLES:
+                raise Rejected(f"{expression.text} is read-only")
+        elif not _root(tree.body):
+            raise Rejected("not a location", "a location is a variable, or a path such as order['id']")
+
+    def _metered(self, expression: Expression) -> Any:
+        tree = self.checked(expression)
+        return tree if self.options.trusted else Metering().visit(tree)
+
+    def code(self, tree: ast.Module | ast.Expression) -> CodeType:
+        mode = "exec" if isinstance(tree, ast.Module) else "eval"
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                code: CodeType = compile(ast.fix_missing_locations(tree), "<chart>", mode, dont_inherit=True)
+        except SyntaxError as error:
+            raise Rejected(f"not valid Python: {error.msg}") from None
+        return code
+
+    def _function(self, body: list[ast.stmt]) -> Any:
+        module = ast.parse("def run(scope, given=None): pass")
+        definition: Any = module.body[0]
+        definition.args.args[0].arg, definition.args.args[1].arg = _SCOPE, _GIVEN
+        definition.body = body
+        made: dict[str, Any] = {}
+        exec(self.code(module), self.globals, made)
+        return made["run"]
+
+    def evaluator(self, expression: Expression) -> tuple[Callable[..., Any], CodeType | None]:
+        """The function, and the code in which any functions of the expression's own are defined."""
+        tree = self._metered(expression)
+        if isinstance(tree, ast.Module) or any(isinstance(node, _OWN_SCOPE) for node in ast.walk(tree)):
+            code = self.code(tree)
+            return (lambda scope, given=None: eval(code, scope)), code
+        return self._function([ast.Return(self.subscripts.visit(tree.body))]), None
+
+    def setter(self, location: Expression, value: Expression | None) -> Callable[[Any, Any], None]:
+        """Stores `value`, or else its second argument."""
+        target = self._metered(location).body
+        if _root(target) in SYSTEM_VARIABLES:
+            raise Rejected(f"{_root(target)} is read-only")
+        if not self.options.trusted and not isinstance(target, ast.Name):  # noqa: SIM102
+            if isinstance(target, ast.Attribute) or isinstance(target.slice, ast.Slice):
+                raise Rejected("assignment to an attribute or a slice is not allowed", untrusted=True)
+        source: ast.expr = ast.Name(_GIVEN, ast.Load())
+        if value is not None:
+            tree = self._metered(value)
+            if any(isinstance(node, _OWN_SCOPE) for node in ast.walk(tree)):
+                store, code = self.setter(location, None), self.code(tree)
+                return lambda scope, given: store(scope, eval(code, scope))
+            source = self.subscripts.visit(tree.body)
+        body: list[ast.stmt] = []
+        if isinstance(target, ast.Name):
+            if target.id not in self.declared:
+                refuse = ast.Call(ast.Name(_UNDECLARED, ast.Load()), [ast.Constant(target.id)], [])
+                body.append(ast.Expr(ast.BoolOp(ast.Or(), [_present(target.id), refuse])))
+            target = _item(target.id, ast.Store())
+        else:
+            target = self.subscripts.visit(target)
+            target.ctx = ast.Store()
+        function: Callable[[Any, Any], None] = self._function([*body, ast.Assign([target], source)])
+        return function
+
+
+def _root(node: ast.AST) -> str:
+    """The variable at the start of a path, if it is one."""
+    while isinstance(node, ast.Subscript | ast.Attribute):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else ""

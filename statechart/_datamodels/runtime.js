@@ -1,0 +1,141 @@
+// The inside of an ECMAScript session. Python calls the one function that this returns.
+//
+// Only booleans, numbers and JSON text cross the border, and everything is caught and turned into text in
+// here, where the time limit applies. A reply that starts with "v" is a value, "e" an error.execution, and "m"
+// exhausted memory. The other scripts arrive as text, and are compiled when first needed.
+(function (setup, codecSource, dateSource, domSource) {
+  "use strict";
+  const G = globalThis, evaluate = eval, { parse, stringify } = JSON;
+  const { defineProperty, freeze } = Object;
+  const [sessionid, name, ioprocessors, declared, seed] = parse(setup);
+  const RealDate = Date;
+  const compiled = [], loops = [];
+  const self = { now: 0, random: seed, drawn: false, declared, RealDate };
+  let codec, dom, date, event, eventText, active = new Set();
+
+  const getCodec = () => (codec ??= evaluate(codecSource)(self));
+  self.dom = () => (dom ??= evaluate(domSource)());
+  self.date = () => (date ??= evaluate(dateSource)(self));
+  self.hasDom = () => dom !== undefined;
+
+  // Nothing that differs between two runs of the same step may be visible.
+  for (const key of ["performance", "WeakRef", "FinalizationRegistry", "Atomics", "queueMicrotask"]) delete G[key];
+  defineProperty(G, "Date", { get: self.date, configurable: true });
+  Math.random = function random() {
+    const s = self.random;  // the sfc32 generator
+    const t = (s[0] + s[1] + s[3]) | 0;
+    s[3] = (s[3] + 1) | 0;
+    s[0] = s[1] ^ (s[1] >>> 9);
+    s[1] = (s[2] + (s[2] << 3)) | 0;
+    s[2] = (((s[2] << 21) | (s[2] >>> 11)) + t) | 0;
+    self.drawn = true;
+    return (t >>> 0) / 4294967296;
+  };
+
+  const revive = (text) => (text.includes('"$"') ? getCodec().decode(parse(text)) : parse(text));
+  const NO_ROLES = freeze([]);
+  function currentEvent() {
+    if (eventText !== undefined) {
+      const e = revive(eventText);
+      eventText = undefined;
+      event = freeze({
+        name: e[0], data: e[1] ?? undefined, type: e[2] ?? "external", sendid: e[3] ?? undefined,
+        origin: e[4] ?? undefined, origintype: e[5] ?? undefined, invokeid: e[6] ?? undefined,
+        actor: e[7] ?? undefined, roles: e[8] ? freeze(e[8]) : NO_ROLES, raw: e[9] ?? undefined,
+      });
+    }
+    return event;
+  }
+  function system(key, get) {
+    defineProperty(G, key, { get, set() { throw new TypeError(key + " is read-only"); } });
+  }
+  for (const key in ioprocessors) freeze(ioprocessors[key]);
+  const x = freeze({}), In = (id) => active.has(id);
+  self.ioprocessors = freeze(ioprocessors);
+  system("_event", currentEvent);
+  system("_sessionid", () => sessionid);
+  system("_name", () => name ?? undefined);
+  system("_ioprocessors", () => ioprocessors);
+  system("_x", () => x);
+  system("In", () => In);
+
+  // Every variable is an enumerable property of the global object, and no built-in is.
+  self.define = (key, value) =>
+    defineProperty(G, key, { value, writable: true, enumerable: true, configurable: true });
+  for (const key of declared) self.define(key, undefined);
+
+  const expression = (text) => evaluate("(function(){return (" + text + "\n)})");
+  function setter(text) {
+    if (/^(_event|_sessionid|_name|_ioprocessors|_x)\s*[.[]/.test(text)) {
+      return () => { throw new TypeError("system variables are read-only"); };
+    }
+    // Strict code refuses undeclared and read-only locations, but also names such as `package`.
+    const body = "(" + text + "\n)=arguments[0]})";
+    try { return evaluate('(function(){"use strict";' + body); } catch { return evaluate("(function(){" + body); }
+  }
+  function variable(text) {
+    evaluate("(function(){var " + text + "\n})");
+    if (!(text in G)) self.define(text, undefined);
+    return setter(text);
+  }
+
+  // Not +, which gives a rope that the Python binding cannot read.
+  const reply = (kind, json) => [kind, json].join("");
+
+  const compilers = {
+    cond(text) { const f = expression(text); return () => !!f(); },
+    value(text, lenient) { const f = expression(text); return () => reply("v", getCodec().send(f(), lenient)); },
+    assign(location, text) { const set = setter(location), f = expression(text); return () => { set(f()); }; },
+    set(location) { const set = setter(location); return (text) => { set(revive(text)); }; },
+    script: (text) => () => { evaluate(text); },
+    foreach(array, item, index) {
+      const f = expression(array);
+      return (position) => {
+        if (position < 0) {
+          const items = f();
+          if (!Array.isArray(items)) throw new TypeError("<foreach> needs an array");
+          loops.push([items.slice(), variable(item), index && variable(index)]);
+          return items.length;
+        }
+        const [items, setItem, setIndex] = loops.at(-1);
+        setItem(items[position]);
+        if (setIndex) setIndex(position);
+      };
+    },
+    endForeach: () => () => { loops.pop(); },
+    assignAll: () => (text) => {
+      const values = revive(text);
+      for (const key of Object.keys(values)) G[key] = values[key];
+    },
+    data: (id, text) => () => {
+      const value = (G[id] = expression(text)());
+      return Object(value) === value && getCodec().harvest(id, value, false);
+    },
+    globalScript: (text, names) => () => { getCodec().runGlobalScript(text, names); },
+    dump: (lenient) => () => reply("v", getCodec().dump(lenient)),
+    load: (migrating) => (text) => { getCodec().load(parse(text), migrating); },
+  };
+
+  return function (number, source, argument, now, newEvent, newActive) {
+    try {
+      self.now = now;
+      if (newEvent !== null) eventText = newEvent;
+      if (newActive !== null) active = new Set(parse(newActive));
+      if (source !== null) {
+        const [kind, ...parts] = parse(source);
+        try {
+          compiled[number] = compilers[kind](...parts);
+        } catch (error) {
+          compiled[number] = () => { throw error; };
+        }
+      }
+      return compiled[number](argument);
+    } catch (error) {
+      if (error instanceof InternalError && error.message === "out of memory") return "m";
+      if (error === null) return "m";  // there was not even room for the error
+      let text = "an error that cannot be shown";
+      try { text = String(error).slice(0, 1000); } catch {}
+      return reply("e", stringify(text));
+    }
+  };
+})

@@ -1,0 +1,231 @@
+"""Executable content (sections 4 and 5), compiled once per document into functions of (scope, session)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from statechart._chart import model
+from statechart._chart.model import CONSTANTS, Block, Expression, Inline, Payload, State, Transition, Value
+from statechart._datamodels.protocol import EvaluationError, Language, inline_value
+from statechart._engine import sending
+from statechart._engine.algorithm import is_in_final_state
+from statechart._engine.faults import Fault, locate
+from statechart._engine.plans import Code, Guard
+from statechart._events import Event, Log
+
+if TYPE_CHECKING:
+    from statechart._engine.session import Session
+
+Action = Callable[[Any, "Session"], object]
+
+
+class Packed(NamedTuple):
+    """An evaluated payload: the event's data, and the name-value pairs if it was made of any."""
+
+    data: Any
+    pairs: list[tuple[str, Any]]
+
+
+def run(code: Code, scope: Any, session: Session) -> None:
+    """Run part of a block. An error ends the whole block, so it is passed up with its place."""
+    for action, place in code:
+        try:
+            action(scope, session)
+        except BaseException as error:
+            raise locate(error, place, session.program.document) from None
+
+
+class Content:
+    def __init__(self, language: Language) -> None:
+        self.language = language
+        self._blocks: dict[int, tuple[Code, ...]] = {}  # by identity: the document keeps its blocks alive
+        self._onexit: dict[State, tuple[Code, ...]] = {}
+        self._onentry: dict[State, tuple[Code, ...]] = {}
+
+    def guard(self, transition: Transition) -> Guard | None:
+        return None if transition.cond is None or transition.constant else self._condition(transition.cond)
+
+    def _condition(self, cond: Expression) -> Guard:
+        if cond.text in CONSTANTS:
+            value = CONSTANTS[cond.text]
+            return lambda scope: value
+        return self.language.condition(cond)
+
+    def block(self, block: Block) -> tuple[Code, ...]:
+        """One piece of code, or none if the block is empty."""
+        if not block:
+            return ()
+        if id(block) not in self._blocks:
+            self._blocks[id(block)] = (self._code(block),)
+        return self._blocks[id(block)]
+
+    def onexit(self, state: State) -> tuple[Code, ...]:
+        if not (state.onexit or state.invokes):
+            return ()
+        if state not in self._onexit:
+            codes = [code for block in state.onexit for code in self.block(block)]
+            if state.invokes:
+                codes.append(_bookkeeping(lambda scope, session: session.cancel_invoke(state), state))
+            self._onexit[state] = tuple(codes)
+        return self._onexit[state]
+
+    def onentry(self, state: State) -> tuple[Code, ...]:
+        if not (state.onentry or state.invokes or state.data):
+            return ()
+        if state not in self._onentry:
+            codes = []
+            if state.invokes:
+                codes.append(_bookkeeping(lambda scope, session: session.await_invoke(state), state))
+            if state.data and self.language.document.late:
+                codes.append(_bookkeeping(lambda scope, session: session.bind_late(state), state))
+            self._onentry[state] = (*codes, *(code for block in state.onentry for code in self.block(block)))
+        return self._onentry[state]
+
+    def done(self, final: State, active: Callable[[State], bool]) -> tuple[Code, ...]:
+        """The done.state events that entering `final` raises."""
+        parent = final.parent
+        if parent is None or parent.parent is None:
+            return ()
+        grandparent = parent.parent
+        both = grandparent.kind == "parallel" and is_in_final_state(grandparent, active)
+        donedata = self.donedata(final)
+
+        def announce(scope: Any, session: Session) -> None:
+            session.enqueue(
+                Event(f"done.state.{parent.id}", self.language.adopt(donedata(session)), "platform")
+            )
+            if both:
+                session.enqueue(Event(f"done.state.{grandparent.id}", None, "platform"))
+
+        return (_bookkeeping(announce, final),)
+
+    def donedata(self, final: State) -> Callable[[Session], Any]:
+        """Unlike a `<send>`, this reports a part that fails and goes on without it (5.6, 5.7)."""
+        payload = self.payload(final.donedata or Payload(), tolerant=True)
+        return lambda session: payload(session).data
+
+    def value(self, value: Value) -> Callable[[Session], Any]:
+        language = self.language
+        evaluate: Callable[[Any], Any] = (
+            (lambda scope: inline_value(value)) if isinstance(value, Inline) else language.evaluator(value)
+        )
+
+        def get(session: Session) -> Any:
+            try:
+                return evaluate(session.scope)
+            except BaseException as error:
+                raise locate(error, value, language.document) from None
+
+        return get
+
+    def text(self, text: model.Text) -> Callable[[Session], str | None]:
+        """An attribute, or its dynamic twin, which must give a string."""
+        if not isinstance(text, Expression):
+            return lambda session: text
+        evaluate = self.value(text)
+
+        def get(session: Session) -> str:
+            result = evaluate(session)
+            if not isinstance(result, str):
+                raise Fault(EvaluationError(f"a string is needed, not {type(result).__name__}"), text)
+            return result
+
+        return get
+
+    def payload(self, payload: Payload, tolerant: bool = False) -> Callable[[Session], Packed]:
+        parts: list[tuple[str | None, Callable[[Session], Any]]]
+        parts = [(name, self.value(expression)) for name, expression in payload.params]
+        if payload.content is not None:
+            parts.append((None, self.value(payload.content)))
+
+        def pack(session: Session) -> Packed:
+            content, pairs = None, []
+            for name, evaluate in parts:
+                try:
+                    value = evaluate(session)
+                except Fault as fault:
+                    if not tolerant:
+                        raise
+                    session.fail(fault, fault.place)
+                    continue
+                if name is None:
+                    content = value
+                else:
+                    pairs.append((name, value))
+            data = sending.from_pairs(pairs) if pairs else content
+            if len(pairs) > 1:
+                self.language.detach(data)  # each part was within the limits, but is the whole?
+            return Packed(data, pairs)
+
+        return pack
+
+    def _code(self, block: Block) -> Code:
+        return tuple((self._action(action), action) for action in block)
+
+    def _action(self, action: model.Action) -> Action:
+        language = self.language
+        match action:
+            case model.Assign(location, Expression() as expression):
+                return language.assignment(location, expression)
+            case model.Assign(location, Inline() as inline):
+                store = language.setter(location)
+                return lambda scope, session: store(scope, inline_value(inline))
+            case model.Script(source):
+                return language.script(source)
+            case model.Raise(name):
+                event = Event(name, None, "internal")
+                return lambda scope, session: session.enqueue(event)
+            case model.Log(label, expr):
+                show = language.evaluator(expr, lenient=True) if expr else lambda scope: None
+                return lambda scope, session: session.instance.note("logs", Log(label, show(scope)))
+            case model.Cancel(sendid):
+                which = self.text(sendid)
+                return lambda scope, session: session.instance.cancel_timers(session, which(session))
+            case model.If():
+                return self._if(action)
+            case model.Foreach():
+                return self._foreach(action)
+        assert isinstance(action, model.Send)
+        return sending.compile_send(self, action)
+
+    def _if(self, action: model.If) -> Action:
+        branches = [
+            (cond, cond and self._condition(cond), self._code(body)) for cond, body in action.branches
+        ]
+
+        def choose(scope: Any, session: Session) -> None:
+            broken = False
+            for cond, test, code in branches:
+                try:
+                    if test and not test(scope):
+                        continue
+                except BaseException as error:
+                    session.fail(error, cond)  # it counts as false (5.9.1)
+                    broken = True
+                    continue
+                run(code, scope, session)
+                break
+            if broken:  # and, as after any error, the rest of the block is skipped (4.9)
+                raise Fault(None, action)
+
+        return choose
+
+    def _foreach(self, action: model.Foreach) -> Action:
+        rounds = self.language.foreach(action.array, action.item, action.index)
+        body = self._code(action.body)
+
+        def loop(scope: Any, session: Session) -> None:
+            iterator: Any = rounds(scope)
+            try:
+                for _ in iterator:
+                    session.meter.spend()
+                    run(body, scope, session)
+            finally:
+                iterator.close()
+
+        return loop
+
+
+def _bookkeeping(action: Action, state: State) -> Code:
+    return ((action, state),)

@@ -1,0 +1,196 @@
+"""The values that cross between a host, a chart and a snapshot, and how they are copied."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Mapping
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+from statechart._errors import StepFailed, UsageError
+from statechart._events import Event
+from statechart._limits import Limits, exceeded
+
+
+class Xml(str):
+    """An XML document, as text. An ECMAScript chart sees a DOM."""
+
+    __slots__ = ()
+
+
+class _Undefined(enum.Enum):
+    UNDEFINED = "undefined"
+
+
+UNDEFINED = _Undefined.UNDEFINED
+"""ECMAScript's `undefined` on its way between sessions. Python sees None."""
+
+_ATOMS = frozenset({type(None), bool, float, datetime, date, time, timedelta, UUID})
+_SMALL = 2**53
+
+
+class Unsupported(TypeError):
+    """A value that is not data."""
+
+    def __init__(self, value: object) -> None:
+        super().__init__(f"a value of type {type(value).__name__} is not data that a chart can keep or send")
+
+
+class OverLimit(ValueError):
+    def __init__(self, limit: str) -> None:
+        super().__init__(limit)
+        self.limit = limit
+
+
+class _Copier:
+    """Copies while it counts roughly the bytes of the value as JSON, so that it stops early."""
+
+    __slots__ = ("room", "seen")
+
+    def __init__(self, room: int) -> None:
+        self.room = room
+        self.seen: dict[int, tuple[Any, Any, int]] = {}
+
+    def copy(self, value: Any, depth: int) -> Any:
+        kind = type(value)
+        if kind is str or kind is Xml:
+            self.room -= (len(value) if value.isascii() else len(value.encode(errors="replace"))) + 3
+        elif kind is int:
+            self.room -= value.bit_length() * 3 // 10 + 2
+        elif kind in _ATOMS:
+            self.room -= 5
+        elif kind is bytes or kind is Decimal:
+            self.room -= len(value if kind is bytes else str(value)) + 3
+        else:
+            value = self.composite(value, depth)
+        if self.room < 0:
+            raise OverLimit("event_bytes")
+        return value
+
+    def composite(self, value: Any, depth: int) -> Any:
+        if value is UNDEFINED:
+            return None
+        if isinstance(value, enum.Enum):
+            return self.copy(value.value, depth)
+        if isinstance(value, Event):
+            return self.copy(value._asdict(), depth)
+        if not isinstance(value, Mapping | list | tuple | set | frozenset):
+            return self.copy(_plain(value), depth)
+        if depth <= 0:
+            raise OverLimit("event_depth")
+        if id(value) in self.seen:
+            _, result, size = self.seen[id(value)]
+            self.room -= size
+            return result
+        before = self.room
+        self.room -= 2
+        if isinstance(value, Mapping):
+            result = {self.copy(k, depth - 1): self.copy(v, depth - 1) for k, v in value.items()}
+        else:
+            base = next(base for base in (list, tuple, set, frozenset) if isinstance(value, base))
+            result = base([self.copy(item, depth - 1) for item in value])
+        self.seen[id(value)] = value, result, before - self.room
+        return result
+
+
+def _plain(value: Any) -> Any:
+    """The built-in value behind an instance of a subclass, such as a web framework's safe string."""
+    if isinstance(value, str):
+        return "".join(str.__iter__(value))
+    if isinstance(value, datetime):
+        return datetime.combine(datetime.date(value), datetime.timetz(value))
+    bases: tuple[Any, ...] = (int, float, bytes, Decimal)
+    for base in bases:
+        if isinstance(value, base):
+            return base(value)
+    raise Unsupported(value)
+
+
+def copy(value: Any, limits: Limits) -> Any:
+    """A copy that shares nothing mutable with `value`. Raises `Unsupported` or `OverLimit`."""
+    if type(value) is dict:
+        # Most event data is a flat object, which needs no walk.
+        size = 0
+        for key, item in value.items():
+            kind = type(item)
+            if type(key) is not str:
+                break
+            if kind is str:
+                size += len(key) + len(item) + 8
+            elif (kind is int and -_SMALL < item < _SMALL) or kind in _ATOMS:
+                size += len(key) + 8
+            else:
+                break
+        else:
+            if size * 4 < limits.event_bytes:
+                return value.copy()
+    try:
+        return _Copier(limits.event_bytes).copy(value, limits.event_depth)
+    except RecursionError:
+        raise OverLimit("event_depth") from None
+
+
+def admit(value: Any, limits: Limits, what: str = "the event's data") -> Any:
+    """`copy`, for what a caller hands in."""
+    try:
+        return copy(value, limits)
+    except OverLimit as error:
+        raise StepFailed(exceeded(limits, error.limit, what), limit=error.limit) from None
+    except TypeError as error:
+        raise UsageError(f"{what}: {error}") from None
+
+
+def jsonable(value: Any) -> Any:
+    """The nearest plain JSON value, for people and other programs. Types are lost; snapshots use `_codec`."""
+    try:
+        return _jsonable(value, set())
+    except RecursionError:
+        return "..."
+
+
+def _jsonable(value: Any, path: set[int]) -> Any:
+    if value is None or value is UNDEFINED:
+        return None
+    if isinstance(value, int):
+        return value if value.bit_length() < 14_000 else hex(value)  # Python will not print a longer one
+    if isinstance(value, float):
+        return value if value - value == 0 else str(value)
+    if isinstance(value, datetime | date | time):
+        return value.isoformat()
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, bytes):
+        return value.hex()
+    if not isinstance(value, Mapping | list | tuple | set | frozenset):
+        return str(value)
+    if id(value) in path:
+        return "..."
+    path.add(id(value))
+    result: Any
+    if isinstance(value, Event):
+        result = _jsonable(value._asdict(), path)
+    elif isinstance(value, Mapping):
+        result = {str(_jsonable(k, path)): _jsonable(v, path) for k, v in value.items()}
+    else:
+        result = [_jsonable(item, path) for item in in_order(value)]
+    path.remove(id(value))
+    return result
+
+
+def in_order(items: Any) -> Any:
+    """A set as a sorted list, since its own order differs between processes. Anything else as it is."""
+    if not isinstance(items, set | frozenset):
+        return items
+    if all(type(item) in (int, float) and item == item for item in items):
+        return sorted(items)
+    return sorted(items, key=_sort_key)
+
+
+def _sort_key(item: Any) -> str:
+    if isinstance(item, str):
+        return "'" + item
+    if isinstance(item, tuple | frozenset):
+        return repr([_sort_key(part) for part in in_order(item)])
+    return repr(item)

@@ -1,0 +1,34 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.helpers import Clock
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    return _no_skips((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _no_skips((yield))
+
+
+def _no_skips(report):
+    """.ci/run provides every server, so there a skip means that something went untested."""
+    if report.skipped and os.environ.get("STATECHART_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"skipped, though STATECHART_NO_SKIPS is set: {report.longrepr}"
+    return report
