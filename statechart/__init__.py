@@ -1,5 +1,7 @@
 """A W3C SCXML interpreter whose instances live in a database."""
 
+from statechart._analysis.drawing import diagram
+from statechart._analysis.table import table
 from statechart._errors import (
     ChartError,
     Error,
@@ -35,6 +37,8 @@ __all__ = [
     "StepFailed",
     "StoreError",
     "UsageError",
+    "diagram",
     "load",
     "loads",
+    "table",
 ]

@@ -101,6 +101,11 @@ class Chart:
     def __repr__(self) -> str:
         return f"<Chart {self.name}>"
 
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
+        from statechart._analysis.drawing import mimebundle  # a layer above, which only a notebook needs
+
+        return mimebundle(self)
+
 
 _TEXT = "<string>"
 

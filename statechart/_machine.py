@@ -354,6 +354,11 @@ class Machine:
     def __repr__(self) -> str:
         return f"<Machine {self._chart.name} in {', '.join(sorted(self._instance.states))}>"
 
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
+        from statechart._analysis.drawing import mimebundle  # a layer above, which only a notebook needs
+
+        return mimebundle(self)
+
 
 def _ruined(error: BaseException) -> str:
     return f"an earlier step failed half-way and cannot be undone, so restore a snapshot: {error!s}"

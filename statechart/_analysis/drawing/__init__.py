@@ -1,0 +1,72 @@
+"""Diagrams. `picture.py` decides what is drawn, and each other module writes that in one format."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Literal, Protocol, TypeAlias
+
+from statechart._analysis.drawing.dot import to_dot
+from statechart._analysis.drawing.mermaid import to_mermaid
+from statechart._analysis.drawing.picture import Picture
+from statechart._analysis.drawing.svg import to_svg
+from statechart._analysis.table import table
+from statechart._chart.model import State
+from statechart._errors import Error, UsageError, suggestion
+from statechart._loading import Chart
+from statechart._machine import Machine
+
+Format: TypeAlias = Literal["mermaid", "dot", "svg"]
+
+WRITERS = {"mermaid": to_mermaid, "dot": to_dot, "svg": to_svg}
+
+_NOTEBOOK_SECONDS = 10  # nobody asked for this drawing, so it must not hold a cell up for long
+
+
+class Stored(Protocol):
+    @property
+    def definition(self) -> Chart: ...
+    @property
+    def states(self) -> Iterable[str]: ...
+
+
+def diagram(
+    subject: Chart | Machine | Stored, /, *, format: Format = "mermaid", active: Iterable[str] | None = None
+) -> str:
+    """Draw a chart, or a `Machine` or stored instance with its active states marked.
+
+    `active` names the states to mark instead. The format "svg" needs Graphviz.
+    """
+    if not isinstance(format, str) or format not in WRITERS:
+        raise UsageError(f"format must be 'mermaid', 'dot' or 'svg', not {format!r}")
+    return WRITERS[format](_picture(subject, active))
+
+
+def _picture(subject: Chart | Machine | Stored, active: Iterable[str] | None) -> Picture:
+    chart = subject.chart if isinstance(subject, Machine) else getattr(subject, "definition", subject)
+    if not isinstance(chart, Chart):
+        raise UsageError(
+            f"diagram() takes a chart, a Machine or a stored instance, not {type(subject).__name__}"
+        )
+    if active is None:
+        active = () if isinstance(subject, Chart) else subject.states
+    by_id = chart._document.by_id
+    marked: set[State] = set()
+    for id in [active] if isinstance(active, str) else active:
+        if id not in by_id:
+            raise UsageError(f"the chart has no state {id!r}; {suggestion(str(id), by_id)}".rstrip("; "))
+        marked.update([by_id[id], *by_id[id].ancestors()])
+    return Picture(chart.name, chart._document, marked)
+
+
+def mimebundle(subject: Chart | Machine) -> dict[str, str]:
+    """What a notebook shows: SVG, or without Graphviz the Mermaid diagram and the table."""
+    try:
+        picture = _picture(subject, None)
+    except Error:  # a machine that a failed step has ruined
+        return {"text/plain": repr(subject)}
+    try:
+        return {"text/plain": repr(subject), "image/svg+xml": to_svg(picture, _NOTEBOOK_SECONDS)}
+    except Error:
+        rows = table(subject.chart if isinstance(subject, Machine) else subject)
+        markdown = f"```mermaid\n{to_mermaid(picture)}```\n\n{rows.to_markdown()}"
+        return {"text/plain": repr(subject), "text/markdown": markdown}

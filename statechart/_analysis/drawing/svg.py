@@ -1,0 +1,59 @@
+"""Has Graphviz lay a picture out, and keeps only what is safe to put inside an HTML page."""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+
+from lxml import etree
+
+from statechart._analysis.drawing.dot import to_dot
+from statechart._analysis.drawing.picture import Picture
+from statechart._errors import Error, MissingExtra, printable
+
+_SVG = "{http://www.w3.org/2000/svg}"
+_ELEMENTS = {_SVG + name for name in ("svg", "g", "path", "polygon", "polyline", "ellipse", "text")}
+# No ids, which would collide with the page's or another diagram's.
+_ATTRIBUTES = {
+    *("width", "height", "viewBox", "class", "transform", "d", "points", "x", "y", "cx", "cy", "rx", "ry"),
+    *("fill", "stroke", "stroke-width", "stroke-dasharray", "text-anchor", "font-family", "font-size"),
+}
+
+
+def to_svg(picture: Picture, seconds: float = 60) -> str:
+    parser = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True)
+    try:
+        root = etree.fromstring(_lay_out(to_dot(picture), seconds), parser)
+    except etree.XMLSyntaxError as error:
+        raise Error(f"Graphviz's dot wrote no usable SVG: {error}") from None
+    etree.strip_elements(root, *{element.tag for element in root.iter()} - _ELEMENTS)
+    for element in root.iter():
+        for name in set(element.attrib) - _ATTRIBUTES:
+            del element.attrib[name]
+    root.set("role", "img")
+    root.set("aria-label", f"Diagram of {picture.name}")
+    etree.cleanup_namespaces(root)
+    return etree.tostring(root, encoding="unicode") + "\n"
+
+
+def _lay_out(source: str, seconds: float) -> bytes:
+    program = shutil.which("dot")
+    if program is None:
+        raise MissingExtra(
+            "SVG needs Graphviz's `dot` program on the PATH: apt install graphviz, brew install graphviz or "
+            "winget install graphviz. The formats mermaid and dot need nothing"
+        )
+    try:
+        result = subprocess.run(
+            [program, "-Tsvg"], input=source.encode(), capture_output=True, timeout=seconds
+        )
+    except subprocess.TimeoutExpired:
+        raise Error(
+            f"Graphviz found no layout in {seconds} s: use the format dot, and run it yourself"
+        ) from None
+    except OSError as error:
+        raise Error(f"cannot run {program}: {error}") from None
+    if result.returncode != 0:
+        cause = printable(result.stderr.decode(errors="replace").strip(), 500)
+        raise Error(f"Graphviz's dot failed with status {result.returncode}: {cause}")
+    return result.stdout

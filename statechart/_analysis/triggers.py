@@ -1,0 +1,62 @@
+"""What sets a transition off: who may send its event, and which of the chart's timers does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from statechart._chart.model import Block, Document, Expression, Send, State, Text, Transition, walk
+from statechart._engine.algorithm import descriptors_of
+from statechart._events import SCXML_PROCESSOR, is_reserved
+
+
+def senders(transition: Transition, event: str | None) -> tuple[str, ...] | None:
+    """The roles with which an outsider may take the transition on this event. None admits anyone."""
+    if event is None or is_reserved(event):
+        return ()
+    return None if transition.roles is None else tuple(sorted(transition.roles))
+
+
+def written(text: Text) -> str:
+    """An attribute, or the source of its ...expr twin in braces."""
+    return "{" + " ".join(text.text.split()) + "}" if isinstance(text, Expression) else text or ""
+
+
+def delayed_sends(blocks: Iterable[Block]) -> Iterator[Send]:
+    for block in blocks:
+        yield from (action for action in walk(block) if isinstance(action, Send) and action.delay)
+
+
+class Delays:
+    """The delays after which a chart sends events to itself."""
+
+    def __init__(self, document: Document) -> None:
+        # descriptor -> the state in which the timer starts to run -> delays
+        self._started: dict[str, dict[State, list[str]]] = {}
+        for state in document.states:
+            self._add(state.onentry, [state])
+            self._add(state.onexit, [document.root])
+            self._add([invoke.finalize or () for invoke in state.invokes], [state])
+            for transition in filter(None, (*state.transitions, state.initial)):
+                self._add([transition.content], transition.targets or [state])
+
+    def _add(self, blocks: Iterable[Block], states: Iterable[State]) -> None:
+        for send in delayed_sends(blocks):
+            if (
+                isinstance(send.event, str)
+                and not send.target
+                and send.type in (None, "scxml", SCXML_PROCESSOR)
+            ):
+                for descriptor in set(descriptors_of(send.event)) - {"*"}:
+                    for state in states:
+                        self._started.setdefault(descriptor, {}).setdefault(state, []).append(
+                            written(send.delay)
+                        )
+
+    def of(self, source: State, event: str | None) -> tuple[str, ...]:
+        """States often share a name such as `timeout`, so the nearest timers hide the others."""
+        started = self._started.get(event or "", {})
+        found = started.get(source)
+        if found is None:
+            related = [state for state in started if state.contains(source) or source.contains(state)]
+            found = [delay for state in related or started for delay in started[state]]
+        return tuple(dict.fromkeys(found))
