@@ -10,7 +10,7 @@ from statechart._analysis.drawing.picture import Edge, Node, Picture
 # A label is read as Mermaid, then as Markdown, then as HTML. This is what one of them might act on.
 _SPECIAL = re.compile(
     r"""
-    [^\w ,.()'=!?/+\-\[\]] | [\ufb02\u00b0]        # Mermaid marks its own entities with these two
+    [^\w ,.()'=!?/+\-\[\]]
     | (?<![^\W_])_ | _(?![^\W_])                   # emphasis
     | ^[-+=] | (?<=\d)[.)](?=\ |$) | (?<=\])[(\[]  # lists, rules and links
     | (?<=\[)\[ | (?<=www)\.                       # [[fork]], and bare addresses
@@ -20,11 +20,15 @@ _SPECIAL = re.compile(
 )
 _STYLES = {
     "active": "fill:#ffe9a8,stroke:#b45309,stroke-width:3px,color:#000",
+    "activeParent": "stroke:#b45309,stroke-width:3px",
+    "region": "stroke-dasharray:8 4",  # not every layout draws the dividers
     "any": "fill:none,stroke-dasharray:3 3,font-style:italic",
 }
 
 
 def _text(lines: Iterable[str]) -> str:
+    # Mermaid looks for its own stand-ins for entities in the finished picture, so a word joiner splits them.
+    lines = (re.sub("(?<=\ufb02)(?=\xb0)|(?<=\xb6)(?=\xdf)", "\u2060", line) for line in lines)
     return "<br>".join(_SPECIAL.sub(lambda found: f"#{ord(found[0])};", line) for line in lines)
 
 
@@ -38,9 +42,17 @@ def to_mermaid(picture: Picture) -> str:
         if node.children and node.details:
             lines.append(f"note right of {node.key} : {_text(node.details)}")
     for name, style in _STYLES.items():
-        if keys := [node.key for node in nodes if (node.active if name == "active" else node.kind == name)]:
+        if keys := [node.key for node in nodes if name in _classes(node)]:
             lines += [f"classDef {name} {style}", f"class {','.join(keys)} {name}"]
     return "stateDiagram-v2\n" + "".join(f"    {line}\n" for line in lines)
+
+
+def _classes(node: Node) -> Iterator[str]:
+    yield node.kind
+    if node.region:
+        yield "region"
+    if node.active:
+        yield "activeParent" if node.children else "active"
 
 
 def _below(node: Node) -> Iterator[Node]:
@@ -52,7 +64,7 @@ def _below(node: Node) -> Iterator[Node]:
 def _inside(parent: Node, starts: dict[Node, Node]) -> Iterator[str]:
     regions = 0
     for node in parent.children:
-        if parent.kind == "parallel" and node.kind != "history":
+        if node.region:
             yield from ["--"] * bool(regions)
             regions += 1
         if node.kind in ("junction", "fork"):

@@ -38,10 +38,11 @@ class Node:
     title: str = ""
     details: list[str] = field(default_factory=list)
     active: bool = False
+    region: bool = False
     children: list[Node] = field(default_factory=list)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Edge:
     source: Node
     target: Node
@@ -54,6 +55,7 @@ class Picture:
         self.name = _text(name)
         self.edges: list[Edge] = []
         self._delays = Delays(document)
+        self._loops: dict[Node, Edge] = {}
         self._helpers: dict[tuple[State, str], Node] = {}
         self._nodes = {state: _node(state, state in active) for state in document.states}
         self.root = self._nodes[document.root]
@@ -109,7 +111,13 @@ class Picture:
         target = self._nodes[targets[0]]
         if targets[0].contains(state) or (targets[0] is state and state.children):
             target = self._by_way_of(targets[0], "in")
-        self.edges.append(Edge(source, target, label, bool(delays)))
+        edge = Edge(source, target, label, bool(delays))
+        # Several loops on one node are drawn over each other, and Mermaid 11 keeps only the last.
+        if source is target and (loop := self._loops.setdefault(source, edge)) is not edge:
+            loop.label += label
+            loop.timed &= edge.timed
+        else:
+            self.edges.append(edge)
 
     def _by_way_of(self, state: State, way: Literal["in", "out"]) -> Node:
         """The junction outside a box, for transitions that leave the box and enter it again."""
@@ -130,12 +138,13 @@ def _node(state: State, active: bool) -> Node:
     key = state.id if plain else f"s{state.number}_"
     title = state.id
     if state.kind == "history":
-        title = f"{'H*' if state.deep else 'H'} {title}"
+        title = f"{title} ({'H*' if state.deep else 'H'})"
     details = [
         f"after {written(send.delay)} send {written(send.event)}" for send in delayed_sends(state.onentry)
     ]
     details += map(_invocation, state.invokes)
-    return Node(key, state.kind, _text(title), list(map(_text, details)), active)
+    region = state.parent is not None and state.parent.kind == "parallel" and state.kind != "history"
+    return Node(key, state.kind, _text(title), list(map(_text, details)), active, region)
 
 
 def _invocation(invoke: Invoke) -> str:

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
-import subprocess
-
 from lxml import etree
 
 from statechart._analysis.drawing.dot import to_dot
@@ -37,6 +34,9 @@ def to_svg(picture: Picture, seconds: float = 60) -> str:
 
 
 def _lay_out(source: str, seconds: float) -> bytes:
+    import shutil  # these two would slow every `import statechart`
+    import subprocess
+
     program = shutil.which("dot")
     if program is None:
         raise MissingExtra(
