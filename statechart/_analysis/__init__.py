@@ -1,0 +1,1 @@
+"""What can be said about a chart without running an instance of it."""
