@@ -5,6 +5,8 @@ from hypothesis import HealthCheck, settings
 
 from tests.helpers import Clock
 
+pytest_plugins = ["tests.databases"]
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

@@ -1,0 +1,40 @@
+"""What the commands that use a store share."""
+
+from __future__ import annotations
+
+import os
+from datetime import UTC, datetime
+from typing import Any
+
+import click
+
+from statechart._errors import UsageError
+from statechart._store.connecting import connect, sqlite_path
+from statechart._store.store import Store
+
+STORE_HELP = "A SQLite file, sqlite:///... or postgresql://..."
+
+store_option = click.option(
+    "--store",
+    "url",
+    metavar="URL",
+    required=True,
+    envvar="STATECHART_STORE",
+    show_envvar=True,
+    help=STORE_HELP,
+)
+
+
+def open_store(url: str, *, create: bool = False, **options: Any) -> Store:
+    """Connect for as long as the command runs. Unless `create`, a mistyped path leaves no empty file behind."""
+    path = sqlite_path(url)
+    if path is not None and not create and not os.path.exists(path):
+        raise UsageError(f"there is no store at {path}")
+    return click.get_current_context().with_resource(connect(url, **options))
+
+
+def timestamp(seconds: float) -> str:
+    try:
+        return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}Z"
+    except (OverflowError, ValueError, OSError):
+        return f"{seconds:g}"

@@ -1,0 +1,1 @@
+"""The stored driver: the engine inside a SQL transaction, on SQLite or PostgreSQL."""

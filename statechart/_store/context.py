@@ -1,0 +1,133 @@
+"""What the parts of one store share."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from statechart._engine.instance import Instance as Live
+from statechart._events import Message
+from statechart._handlers import Http
+from statechart._loading import Chart
+from statechart._reporting import logger
+from statechart._store.database import Database, Transaction
+from statechart._store.pinning import Charts
+from statechart._store.records import Entry, Instance, InstanceRow
+
+Hook = Callable[[Any, Instance], object]
+Listener = Callable[[Entry], object]
+
+_CACHE_BYTES = 128 * 1024 * 1024
+_CONTEXT_BYTES = 350 * 1024  # of an ECMAScript context with our runtime in it
+
+
+class Telemetry(Protocol):
+    """Tracing and metrics, as the store sees them. `integrations.opentelemetry` has it."""
+
+    def step(
+        self, kind: str, instance: str, event: str | None, trace: str | None
+    ) -> AbstractContextManager[Any]:
+        """Surrounds one attempt at a step. `trace` is a `carrier` to continue, in place of the current trace."""
+
+    def recorded(self, entry: Entry) -> None:
+        """Called within `step`, as the entry is written."""
+
+    def carrier(self) -> str | None:
+        """The current trace as text, which is stored with each message."""
+
+    def handler(self, function: Callable[[Message], Any], trace: str | None) -> Callable[[Message], Any]:
+        """A handler, plain or async, wrapped in a span."""
+
+
+class Recent:
+    """Instances as their last step left them, which saves restoring them for the next.
+
+    One is used only if the row still holds exactly its snapshot, so other processes and rollbacks cannot make
+    it stale. It is taken out while in use, so no two threads share it.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._entries: dict[str, tuple[str, Live, int]] = {}
+        self._weight = 0
+
+    def take(self, id: str, snapshot: str, chart: Chart) -> Live | None:
+        with self._lock:
+            text, live, weight = self._entries.pop(id, ("", None, 0))
+            self._weight -= weight
+        if live is not None and (text != snapshot or live.root.program is not chart._program):
+            live.close()
+            return None
+        return live
+
+    def keep(self, snapshot: str, live: Live) -> None:
+        weight = 32 * 1024 + 20 * len(snapshot)
+        for session in live.root.family():
+            if live.done or not session.model.transparent:
+                live.close()
+                return
+            weight += _CONTEXT_BYTES * (session.program.document.datamodel == "ecmascript")
+        with self._lock:
+            dropped = [self._entries.pop(live.id)] if live.id in self._entries else []
+            self._entries[live.id] = snapshot, live, weight
+            self._weight += weight - (dropped[0][2] if dropped else 0)
+            while self._weight > _CACHE_BYTES:
+                dropped.append(self._entries.pop(next(iter(self._entries))))
+                self._weight -= dropped[-1][2]
+        for _, old, _ in dropped:
+            old.close()
+
+    def clear(self) -> None:
+        with self._lock:
+            dropped, self._entries, self._weight = self._entries, {}, 0
+        for _, live, _ in dropped.values():
+            live.close()
+
+
+@dataclass(slots=True)
+class Context:
+    database: Database
+    clock: Callable[[], float]
+    strict: bool  # an error that the chart does not handle fails the step
+    hooks: Mapping[str, Hook]
+    http: Http | None
+    telemetry: Telemetry | None
+    charts: Charts = field(default_factory=Charts)
+    recent: Recent = field(default_factory=Recent)
+    listeners: list[Listener] = field(default_factory=list)
+    workers: list[Callable[[], None]] = field(default_factory=list)  # how to wake those of this process
+
+    def transaction(self, connection: Any = None, write: bool = True) -> Transaction:
+        if connection is None:
+            return self.database.transaction(write)
+        from statechart._store.joining import Joined  # it imports sqlite3
+
+        return Joined(self.database, connection, write)
+
+    def instance(self, row: InstanceRow) -> Instance:
+        def definition() -> Chart:
+            if chart := self.charts.known(row.chart):
+                return chart
+            with self.transaction(write=False) as transaction:
+                return self.charts.get(transaction, row.chart)
+
+        return Instance(row, definition)
+
+    def announce(self, entry: Entry) -> None:
+        for listener in list(self.listeners):
+            try:
+                listener(entry)
+            except Exception:  # the step stands, so its caller must get the receipt
+                logger.exception("%s: a listener failed", entry.instance)
+
+    def wake_workers(self, transaction: Transaction) -> None:
+        if self._wake not in transaction.committed:
+            self.database.notify(transaction)
+            transaction.committed.append(self._wake)
+
+    def _wake(self) -> None:
+        for wake in list(self.workers):
+            wake()

@@ -1,0 +1,185 @@
+"""Transactions and pooled connections, the same for every database. A subclass supplies the driver."""
+
+from __future__ import annotations
+
+import os
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from types import TracebackType
+from typing import Any
+
+from statechart._errors import StoreError, UsageError
+
+Row = tuple[Any, ...]
+Run = Callable[[str, Sequence[Any]], Any]  # executes a statement with ? placeholders, and gives a cursor
+
+
+class CommitUnknown(StoreError):
+    """The connection was lost during the commit, which may or may not have happened."""
+
+
+class Transaction:
+    """Use in a `with`. `connection` is what hooks get. `committed` is called once the work is known to stand."""
+
+    __slots__ = ("committed", "connection", "database", "run")
+
+    def __init__(self, database: Database, connection: Any, run: Run) -> None:
+        self.database = database
+        self.connection = connection
+        self.run = run
+        self.committed: list[Callable[[], None]] = []
+
+    def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        try:
+            found: list[Row] = self.run(sql, parameters).fetchall()
+        except Exception as error:
+            raise self.database.explain(error) from None
+        return found
+
+    def change(self, sql: str, parameters: Sequence[Any] = ()) -> int:
+        """Gives the number of rows changed."""
+        try:
+            count: int = self.run(sql, parameters).rowcount
+        except Exception as error:
+            raise self.database.explain(error) from None
+        return count
+
+    def __enter__(self) -> Transaction:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        return None
+
+
+class _Own(Transaction):
+    """On one of the store's connections. Without `write`, each statement stands alone."""
+
+    __slots__ = ("_write",)
+
+    def __init__(self, database: Database, write: bool) -> None:
+        self._write = write
+        super().__init__(database, *database.acquire(write))
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        try:
+            if self._write and kind is None:
+                self.database.commit(self.connection, self.run)
+        finally:
+            self.database.release(self.connection, self.run, self._write)
+        if kind is None:
+            for callback in self.committed:
+                callback()
+
+
+class Database(ABC):
+    """Connections are opened on demand, so an outage is reported at once and leaves nothing to recover."""
+
+    name: str
+    lock = ""  # what makes a SELECT lock its rows
+    lock_or_skip = ""
+
+    def __init__(self, timeout: float, size: int) -> None:
+        self.timeout = timeout
+        self.closed = False
+        self._size = size
+        self._inherited: list[Any] = []
+        self._reset()
+
+    def _reset(self) -> None:
+        self._process = os.getpid()
+        self._idle: list[tuple[Any, Run]] = []
+        self._slots: Any = threading.Semaphore(self._size) if self._size > 1 else threading.Lock()
+
+    @abstractmethod
+    def open(self) -> tuple[Any, Run]: ...
+
+    @abstractmethod
+    def begin(self, run: Run, write: bool) -> None:
+        """Start a write transaction, or else make sure that the connection works."""
+
+    @abstractmethod
+    def commit(self, connection: Any, run: Run) -> None: ...
+
+    @abstractmethod
+    def in_transaction(self, connection: Any) -> bool: ...
+
+    @abstractmethod
+    def is_lost(self, connection: Any) -> bool: ...
+
+    @abstractmethod
+    def explain(self, error: Exception) -> Exception:
+        """A driver's error as one of ours."""
+
+    def queues(self, write: bool) -> bool:
+        """Whether such a transaction must wait for one of the `size` slots."""
+        return True
+
+    def notify(self, transaction: Transaction) -> None:  # noqa: B027
+        """Wake the workers of other processes when this commits, if the database can."""
+
+    def listen(self, wake: Callable[[], None], stopped: Callable[[], bool]) -> None:  # noqa: B027
+        """Call `wake` after each `notify`, until stopped."""
+
+    def transaction(self, write: bool = True) -> Transaction:
+        return _Own(self, write)
+
+    def acquire(self, write: bool) -> tuple[Any, Run]:
+        if self.closed:
+            raise UsageError("the store is closed")
+        if self._process != os.getpid():
+            self._inherited += self._idle  # the parent's: to use or even close them would break them there
+            self._reset()
+        if self.queues(write) and not self._slots.acquire(timeout=self.timeout):
+            message = f"the database is busy: other threads held it for {self.timeout} s"
+            raise StoreError(message, retry_safe=True)
+        try:
+            return self._begun(write)
+        except BaseException as error:
+            if self.queues(write):
+                self._slots.release()
+            raise (self.explain(error) if isinstance(error, Exception) else error) from None
+
+    def _begun(self, write: bool) -> tuple[Any, Run]:
+        while True:
+            try:
+                (connection, run), fresh = self._idle.pop(), False
+            except IndexError:
+                (connection, run), fresh = self.open(), True
+            try:
+                self.begin(run, write)
+            except BaseException:
+                stale = not fresh and self.is_lost(connection)  # the server restarted while it lay idle
+                self._put_back(connection, run)
+                if not stale:
+                    raise
+            else:
+                return connection, run
+
+    def release(self, connection: Any, run: Run, write: bool) -> None:
+        try:
+            self._put_back(connection, run)
+        finally:
+            if self.queues(write):
+                self._slots.release()
+
+    def _put_back(self, connection: Any, run: Run) -> None:
+        try:
+            if self.in_transaction(connection):
+                run("ROLLBACK", ())
+            reusable = not self.closed and not self.is_lost(connection)
+        except Exception:
+            reusable = False
+        if reusable:
+            self._idle.append((connection, run))
+        else:
+            connection.close()
+
+    def close(self) -> None:
+        self.closed = True
+        while self._idle and self._process == os.getpid():
+            self._idle.pop()[0].close()

@@ -1,0 +1,170 @@
+"""Records what became of a message, and tells its chart, in one transaction."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+from statechart import _codec
+from statechart._errors import NotFound, Refused, StoreError, UsageError
+from statechart._events import SCXML_PROCESSOR, Event
+from statechart._handlers import Outcome, event_for
+from statechart._reporting import logger, summary
+from statechart._store import outbox
+from statechart._store.context import Context
+from statechart._store.database import Transaction
+from statechart._store.gate import FAILURES, Gate
+from statechart._store.journal import Cause
+from statechart._store.outbox import OutboxRow
+from statechart._values import admit
+
+_RETELL_SECONDS = 30.0
+_STATUS = {"done": "answered", "failed": "dead", "ambiguous": "ambiguous"}
+
+
+def record(context: Context, claimed: OutboxRow, outcome: Outcome) -> None:
+    """Report on a claim. Nothing happens if the lease has passed to another worker."""
+    with context.transaction() as transaction, contextlib.suppress(NotFound):
+        try:
+            gate = Gate.open(context, transaction, claimed.instance)
+        except FAILURES:
+            gate = None
+        row = outbox.read(transaction, claimed.id, lock=True)
+        if row.fence != claimed.fence:
+            logger.warning(
+                "%s: the lease on message %s was lost, so its outcome is dropped", row.instance, row.id
+            )
+            return
+        with gate or contextlib.nullcontext():
+            _apply(context, transaction, gate, row, outcome)
+
+
+def _apply(
+    context: Context, transaction: Transaction, gate: Gate | None, row: OutboxRow, outcome: Outcome
+) -> None:
+    now = float(context.clock())
+    if outcome.status == "retry" and not row.cancelled:
+        outbox.update(
+            transaction, row.id, status="pending", available_at=now + outcome.value, error=outcome.error
+        )
+        return
+    if outcome.status == "retry" or (
+        row.cancelled and outcome.status == "failed" and row.status == "running"
+    ):
+        outcome = Outcome("done")  # nobody waits for it any more
+    status, error = _STATUS[outcome.status], outcome.error or None
+    # It keeps its turn while the chart is told, so that the step's own messages line up behind older ones.
+    outbox.update(transaction, row.id, status=status, error=error)
+    if status != "answered" and row.status == "running":
+        logger.error("%s: message %s to %r is %s", row.instance, row.id, row.target, status)
+    try:
+        if gate is None:
+            raise _Unreadable("the instance's row is damaged")
+        _tell(gate, row, outcome)
+    except (*FAILURES, _Unreadable) as failure:
+        # The handler must not run again, so its outcome waits here until the chart can take it.
+        logger.error(
+            "%s: the outcome of message %s cannot be applied: %s", row.instance, row.id, summary(failure)
+        )
+        saved, later = _codec.dumps(list(outcome)), now + _RETELL_SECONDS
+        outbox.update(transaction, row.id, outcome=saved, available_at=later, error=error or str(failure))
+        return
+    if status == "answered":
+        outbox.remove(transaction, row.id)
+    else:
+        outbox.update(transaction, row.id, outcome=None, available_at=None)
+    outbox.promote(context, transaction, row.instance)
+
+
+class _Unreadable(Exception):
+    pass
+
+
+def saved_outcome(row: OutboxRow) -> Outcome:
+    try:
+        return Outcome(*_codec.loads(row.outcome or ""))
+    except _codec.DAMAGE as error:
+        return Outcome("ambiguous", error=f"its saved outcome is damaged: {error}")
+
+
+def _tell(gate: Gate, row: OutboxRow, outcome: Outcome) -> None:
+    message = row.message(with_data=False)
+    event = event_for(message, outcome)
+    if event is None or row.cancelled or gate.row.done:
+        return
+    gate.fire_due()  # a result that comes after the timeout is late, whether or not a worker noticed
+    live = gate.live
+    if not live.awaits(message):
+        return
+    event = event._replace(data=admit(event.data, live.limits, "the handler's result"))
+    cause = Cause.of(event, session=message.session)
+    gate.trace = row.trace
+    with gate.span("result", event.name):
+        step = gate.attempt(lambda live: live.answer(message, event, gate.now))
+        if step or message.type == "handler" or outcome.status != "done":
+            gate.commit(live, step, cause)
+        else:
+            live.close()  # a return value that the chart has no use for is no reason for a new version
+
+
+def signal(context: Context, row: OutboxRow) -> Outcome:
+    """Deliver to another instance. Its key is the message's id, so a second delivery has no effect."""
+    origin = f"#_scxml_{row.instance}"
+    try:
+        data = row.message().data
+    except StoreError as error:
+        return Outcome("failed", error=str(error))
+    event = Event(
+        row.event, data, "external", row.sendid, origin, SCXML_PROCESSOR, actor=origin, outside=True
+    )
+    with context.transaction() as transaction:
+        try:
+            with Gate.open(context, transaction, row.target) as gate:
+                gate.trace = row.trace
+                gate.send(event, Cause.of(event, f"signal:{row.id}", row.lamport))
+        except Refused:
+            pass  # delivered, and in the receiver's journal
+        except NotFound as error:
+            return Outcome("failed", error=str(error))
+        except FAILURES as error:
+            return Outcome("retry" if row.attempts < 10 else "failed", 2.0**row.attempts, str(error))
+    return Outcome("done")
+
+
+def _locked(context: Context, transaction: Transaction, id: str, *statuses: str) -> tuple[Gate, OutboxRow]:
+    gate = Gate.open(context, transaction, outbox.read(transaction, id).instance)
+    row = outbox.read(transaction, id, lock=True)
+    if row.status not in statuses:
+        advice = ": it may have happened, so settle it instead" if row.status == "ambiguous" else ""
+        raise UsageError(f"message {id} is {row.status}, not {' or '.join(statuses)}{advice}")
+    return gate, row
+
+
+def retry(context: Context, transaction: Transaction, id: str) -> None:
+    _, row = _locked(context, transaction, id, "dead")
+    if row.cancelled:
+        raise UsageError(f"the invocation of message {id} has ended, so it can only be settled")
+    fresh = {"attempts": 0, "fence": row.fence + 1, "outcome": None, "available_at": None}
+    outbox.update(transaction, id, status="pending", **fresh)
+    outbox.promote(context, transaction, row.instance)
+
+
+def settle(
+    context: Context,
+    transaction: Transaction,
+    id: str,
+    happened: bool,
+    result: Any,
+    actor: str | None,
+    note: str,
+) -> None:
+    gate, row = _locked(context, transaction, id, "ambiguous", "dead")
+    with gate:
+        outbox.update(transaction, id, status="settled", fence=row.fence + 1, outcome=None, available_at=None)
+        outbox.promote(context, transaction, row.instance)
+        verdict = {"message": id, "target": row.target, "happened": happened, "result": result, "note": note}
+        gate.note(Cause("settle", None, _codec.dumps(verdict), actor))
+        if happened:
+            _tell(gate, row, Outcome("done", result))
+        elif row.status == "ambiguous" or row.outcome is not None:  # else it has been told of the failure
+            _tell(gate, row, Outcome("failed", error=note or "settled as not having happened"))

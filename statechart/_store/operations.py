@@ -1,0 +1,139 @@
+"""What an operator does to instances: migrate, terminate and delete them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from statechart import _codec
+from statechart._chart.model import MODES, MissingGuard
+from statechart._engine import migration, snapshot
+from statechart._engine.migration import StateMap
+from statechart._errors import NotFound, SnapshotError, UsageError, suggestion
+from statechart._events import Step
+from statechart._loading import Chart
+from statechart._store import pinning
+from statechart._store.context import Context
+from statechart._store.database import Transaction
+from statechart._store.gate import FAILURES, Gate, read_row
+from statechart._store.journal import Cause
+from statechart._store.records import Migration, Receipt, entry_times
+
+Convert = Callable[[dict[str, Any]], Mapping[str, Any]]
+
+
+class Migrator:
+    """Each instance moves in a transaction of its own, so a run that is cut short is simply run again."""
+
+    def __init__(
+        self, context: Context, chart: Chart, states: StateMap, convert: Convert | None, actor: str | None
+    ) -> None:
+        self.context = context
+        self.states = {old: [new] if isinstance(new, str) else list(new) for old, new in states.items()}
+        self.convert = convert
+        self.actor = actor
+        self.chart = chart
+        self.digest = context.charts.register(chart)
+        self._stricter: dict[MissingGuard, Chart] = {}
+        known = chart._document.by_id
+        for id in (id for ids in self.states.values() for id in ids if id not in known):
+            raise UsageError(f"the new chart has no state {id!r}; {suggestion(str(id), known)}".rstrip("; "))
+
+    def outdated(self) -> list[str]:
+        sql = "SELECT id FROM statechart_instances WHERE name = ? AND done = 0 AND chart <> ? ORDER BY id"
+        with self.context.transaction(write=False) as transaction:
+            return [id for (id,) in transaction.rows(sql, [self.chart.name, self.digest])]
+
+    def run(
+        self, ids: Iterable[str] | None, dry_run: bool, progress: Callable[[int, int], object] | None
+    ) -> Migration:
+        todo = self.outdated() if ids is None else list(ids)
+        migrated, refused = 0, {}
+        for count, id in enumerate(todo, 1):
+            with self.context.transaction(write=not dry_run) as transaction:
+                try:
+                    row = read_row(transaction, id, "" if dry_run else self.context.database.lock)
+                    if row.done and ids is not None:
+                        refused[id] = "it has finished"
+                    elif not row.done:
+                        with Gate(self.context, transaction, row) as gate:
+                            migrated += self._move(gate, dry_run)
+                except (*FAILURES, NotFound) as error:
+                    refused[id] = str(error)
+            if progress is not None:
+                progress(count, len(todo))
+        return Migration(migrated, refused)
+
+    def _target(self, old: Chart) -> Chart:
+        """The new chart, in the old one's mode if that is stricter: a migration must not forget it either."""
+        mode = old.missing_guard
+        if MODES.index(mode) <= MODES.index(self.chart.missing_guard):
+            return self.chart
+        if mode not in self._stricter:
+            bundle = pinning.bundle_of(self.chart)[1]
+            self._stricter[mode] = pinning.unbundle(bundle, self.chart._program.options, mode)
+        return self._stricter[mode]
+
+    def _move(self, gate: Gate, dry_run: bool) -> bool:
+        row, old = gate.row, gate.chart
+        chart = self._target(old)
+        digest = pinning.bundle_of(chart)[0]
+        if digest == row.chart:
+            return False
+        record = snapshot.parse(row.snapshot)
+        with snapshot.reading():
+            live = migration.migrate(
+                old._document, record, chart._program, chart._fingerprint, self.states, self.convert, gate.now
+            )
+        text = snapshot.dump(live, chart._fingerprint)
+        live.close()
+        # Proves that the result loads as it stands, which is how every later step and replay will get it.
+        live = snapshot.restore(chart._program, chart._fingerprint, snapshot.parse(text), gate.now)
+        if dry_run:
+            live.close()
+            return True
+        times = {new: at for id, at in entry_times(row.active).items() for new in self.states.get(id, [id])}
+        data = _codec.dumps({"from": row.chart, "to": digest, "states": self.states})
+        detail = {"chart": digest, "snapshot": text, "times": times}
+        with gate.span("migrate", None):
+            gate.commit(
+                live, Step(True), Cause("migrate", None, data, self.actor, detail=detail), chart, times
+            )
+        return True
+
+
+def terminate(gate: Gate, reason: str, actor: str | None, expected_version: int | None) -> Receipt:
+    cause = Cause("terminate", None, _codec.dumps({"reason": reason}), actor)
+    with gate.span("terminate", None):
+        if gate.row.done:
+            gate.refuse("terminal", cause)
+        if expected_version not in (None, gate.row.version):
+            gate.refuse("stale", cause)
+        live = gate.live
+        return gate.commit(live, gate.attempt(lambda live: live.terminate()), cause)
+
+
+def delete(context: Context, transaction: Transaction, id: str) -> None:
+    rows = transaction.rows(
+        f"SELECT done FROM statechart_instances WHERE id = ?{context.database.lock}", [id]
+    )
+    if not rows:
+        raise NotFound(id)
+    if not rows[0][0]:
+        try:
+            context.instance(read_row(transaction, id)).states  # noqa: B018
+        except SnapshotError as error:
+            if "newer release" in error.cause:
+                raise
+        else:  # one that is damaged cannot be terminated, so this is the only way to be rid of it
+            raise UsageError(f"instance {id!r} has not finished: terminate it first")
+    waiting = transaction.rows(
+        "SELECT id, status FROM statechart_outbox WHERE instance = ? AND status <> 'settled'", [id]
+    )
+    if waiting:
+        message, status = waiting[0]
+        raise UsageError(
+            f"instance {id!r} still has the {status} message {message}: deliver or settle it first"
+        )
+    for table, column in (("outbox", "instance"), ("journal", "instance"), ("instances", "id")):
+        transaction.change(f"DELETE FROM statechart_{table} WHERE {column} = ?", [id])

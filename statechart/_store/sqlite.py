@@ -1,0 +1,82 @@
+"""SQLite: one writer at a time, in WAL mode, synced on every commit."""
+
+from __future__ import annotations
+
+import sqlite3
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from statechart._errors import Error, StoreError
+from statechart._store.database import Database, Run
+
+# SQLite's own waiting backs off to ten tries a second, which starves a writer among busy ones.
+_BUSY_SECONDS = 0.02
+_PASSING = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_NOMEM", "SQLITE_PROTOCOL")
+
+
+def _code(error: BaseException) -> str:
+    return str(getattr(error, "sqlite_errorname", ""))
+
+
+class Sqlite(Database):
+    name = "sqlite"
+
+    def __init__(self, path: str, timeout: float) -> None:
+        super().__init__(timeout, size=1)
+        self.path = path
+
+    def queues(self, write: bool) -> bool:
+        return write or self.path == ":memory:"  # which exists only in its one connection
+
+    def open(self) -> tuple[Any, Run]:
+        connection = sqlite3.connect(self.path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        cursor = connection.cursor()  # its own, so that a hook's row_factory does not reach it
+
+        def run(sql: str, parameters: Sequence[Any]) -> Any:
+            deadline = None
+            while True:
+                try:
+                    return cursor.execute(sql, parameters)
+                except sqlite3.OperationalError as error:
+                    deadline = deadline or time.monotonic() + self.timeout
+                    if not _code(error).startswith("SQLITE_BUSY") or time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.001)  # switching to WAL fails without waiting
+
+        try:
+            run("PRAGMA journal_mode = WAL", ()).fetchall()
+            run("PRAGMA synchronous = FULL", ())
+            run("PRAGMA fullfsync = ON", ())  # on macOS, fsync alone does not reach the disk
+        except BaseException:
+            connection.close()
+            raise
+        return connection, run
+
+    def begin(self, run: Run, write: bool) -> None:
+        if write:
+            run("BEGIN IMMEDIATE", ())  # a read that later writes would fail instead of waiting
+
+    def commit(self, connection: Any, run: Run) -> None:
+        try:
+            run("COMMIT", ())
+        except sqlite3.Error as error:
+            raise self.explain(error) from None
+
+    def in_transaction(self, connection: Any) -> bool:
+        return bool(connection.in_transaction)
+
+    def is_lost(self, connection: Any) -> bool:
+        return False
+
+    def explain(self, error: Exception) -> Exception:
+        if isinstance(error, Error):
+            return error
+        cause = getattr(error, "orig", None) or error  # SQLAlchemy's wrapper quotes the parameters
+        code = _code(cause)
+        advice = ""
+        if code.startswith("SQLITE_BUSY"):
+            advice = " (another connection is writing; if it is yours, pass it as connection=)"
+        elif code.startswith("SQLITE_CANTOPEN"):
+            advice = " (does its folder exist, and may this user write there?)"
+        return StoreError(f"{self.path}: {cause}{advice}", retry_safe=code.startswith(_PASSING))

@@ -1,0 +1,111 @@
+"""Fixtures that run a test on SQLite and on a real PostgreSQL."""
+
+import glob
+import os
+import shutil
+import sqlite3
+import subprocess
+import tempfile
+import uuid
+from urllib.parse import quote, urlsplit
+
+import pytest
+
+import statechart
+
+
+class Cluster:
+    """A throwaway PostgreSQL on a Unix socket."""
+
+    def __init__(self):
+        found = [shutil.which("pg_ctl"), *sorted(glob.glob("/usr/lib/postgresql/*/bin/pg_ctl"), reverse=True)]
+        programs = [os.path.dirname(os.path.realpath(path)) for path in found if path]
+        self.programs = next((folder for folder in programs if os.path.exists(f"{folder}/postgres")), None)
+        if self.programs is None:
+            pytest.skip(
+                "needs PostgreSQL: install its server (apt install postgresql), or set STATECHART_TEST_POSTGRES"
+            )
+        # It refuses to run as root, and another user cannot reach pytest's own folders.
+        self.user = "nobody" if os.geteuid() == 0 else None
+        self.folder = tempfile.mkdtemp(prefix="statechart-pg-", dir="/tmp")
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        self.url = f"postgresql://postgres@/postgres?host={quote(self.folder, safe='')}"
+        self._run("initdb", "--no-sync", "-A", "trust", "-U", "postgres", "-E", "UTF8", "--locale=C")
+        self.start()
+
+    def _run(self, program, *arguments, check=True):
+        command = [f"{self.programs}/{program}", "-D", f"{self.folder}/data", *arguments]
+        subprocess.run(command, user=self.user, cwd=self.folder, check=check, stdout=subprocess.DEVNULL)
+
+    def start(self):
+        options = f"-k {self.folder} -c listen_addresses='' -c max_connections=200"
+        self._run("pg_ctl", "-w", "-l", f"{self.folder}/log", "-o", options, "start")
+
+    def crash(self):
+        self._run("pg_ctl", "-w", "-m", "immediate", "stop", check=False)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.crash()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    if url := os.environ.get("STATECHART_TEST_POSTGRES"):
+        yield url
+    else:
+        with Cluster() as cluster:
+            yield cluster.url
+
+
+@pytest.fixture
+def postgres_url(postgres_server):
+    """The address of an empty schema of the test's own."""
+    import psycopg
+
+    schema = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(postgres_server, autocommit=True) as connection:
+        connection.execute(f"CREATE SCHEMA {schema}")
+    yield f"{postgres_server}{'&' if urlsplit(postgres_server).query else '?'}options=-csearch_path%3D{schema}"
+    with psycopg.connect(postgres_server, autocommit=True) as connection:
+        connection.execute("SET lock_timeout = '5s'")
+        connection.execute(f"DROP SCHEMA {schema} CASCADE")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def url(request, tmp_path):
+    return (
+        str(tmp_path / "store.db") if request.param == "sqlite" else request.getfixturevalue("postgres_url")
+    )
+
+
+@pytest.fixture
+def connect(url, clock):
+    """Opens the test's store, as often as wanted, on the test's clock."""
+    opened = []
+
+    def open_store(**options):
+        opened.append(statechart.connect(url, **{"clock": clock, **options}))
+        return opened[-1]
+
+    yield open_store
+    for store in opened:
+        store.close()
+
+
+@pytest.fixture
+def store(connect):
+    return connect()
+
+
+def raw_connection(url):
+    """The driver's own connection, as an application would open it."""
+    if url.startswith("postgres"):
+        import psycopg
+
+        return psycopg.connect(url)
+    return sqlite3.connect(url)
