@@ -147,7 +147,7 @@ def check_text(value: object, what: str) -> str:
     if not isinstance(value, str) or not 0 < len(value) <= MAX_NAME or not value.isprintable():
         shown = printable(repr(value), 80)
         raise UsageError(f"{what} must be 1 to {MAX_NAME} printable characters, not {shown}")
-    return value
+    return str.__str__(value)  # plain text, also from a member of an enum
 
 
 def check_name(name: object) -> str:
@@ -162,6 +162,8 @@ def check_roles(roles: Iterable[str] | None) -> tuple[str, ...]:
     """The sender's roles, sorted, so that a set gives the same step in every process."""
     if isinstance(roles, str):  # one role, never its letters
         roles = (roles,)
+    elif roles is not None and not isinstance(roles, Iterable):
+        raise UsageError(f"roles must be a list of names, not {type(roles).__name__}")
     return tuple(sorted({check_text(role, "a role") for role in roles or ()}))
 
 

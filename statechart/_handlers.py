@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
 
@@ -41,17 +41,31 @@ class Handler:
     def __post_init__(self) -> None:
         if not callable(self.function):
             raise UsageError(f"a handler is a function of one message, not {self.function!r}")
-        if self.attempts < 1 or self.backoff < 0 or (self.timeout is not None and self.timeout <= 0):
-            raise UsageError("a handler needs attempts >= 1, backoff >= 0 and a timeout above 0")
+        if not isinstance(self.attempts, int) or self.attempts < 1:
+            raise UsageError(f"a handler's attempts must be 1 or more, not {self.attempts!r}")
+        if not (_is_seconds(self.backoff) and _is_seconds(self.max_backoff)):
+            raise UsageError("a handler's backoff and max_backoff must be numbers of seconds, 0 or more")
+        if self.timeout is not None and not (_is_seconds(self.timeout) and self.timeout > 0):
+            raise UsageError(f"a handler's timeout must be seconds above 0, or None, not {self.timeout!r}")
+        kinds = tuple(self.permanent) if isinstance(self.permanent, Iterable) else (self.permanent,)
+        if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in kinds):
+            raise UsageError(f"a handler's permanent must be exception classes, not {self.permanent!r}")
+        object.__setattr__(self, "permanent", kinds)
 
     def _delay(self, attempt: int) -> float:
         return min(self.backoff * 2.0 ** min(attempt - 1, 60), self.max_backoff)
+
+
+def _is_seconds(value: object) -> bool:
+    return isinstance(value, int | float) and 0 <= value <= threading.TIMEOUT_MAX
 
 
 Handlers: TypeAlias = Mapping[str, Handler | Callable[[Message], Any]]
 
 
 def with_policies(handlers: Handlers | None) -> dict[str, Handler]:
+    if handlers is not None and not isinstance(handlers, Mapping):
+        raise UsageError(f"handlers maps names to functions, and cannot be a {type(handlers).__name__}")
     return {name: h if isinstance(h, Handler) else Handler(h) for name, h in (handlers or {}).items()}
 
 
@@ -78,10 +92,20 @@ class Outcome(NamedTuple):
     error: str = ""
 
 
+def _describe(error: BaseException) -> str:
+    try:
+        return printable(f"{type(error).__name__}: {error}", 1000)
+    except Exception:  # its __str__ is broken
+        return type(error).__name__
+
+
 def outcome_of_error(handler: Handler, message: Message, error: BaseException) -> Outcome:
-    text = printable(f"{type(error).__name__}: {error}", 1000)
     if isinstance(error, handler.permanent):
-        return Outcome("failed", error=text)
+        return Outcome("failed", error=_describe(error))
+    return _uncertain(handler, message, _describe(error))
+
+
+def _uncertain(handler: Handler, message: Message, text: str) -> Outcome:
     if not handler.repeatable:
         return Outcome("ambiguous", error=text)
     if message.attempt >= handler.attempts:
@@ -92,9 +116,10 @@ def outcome_of_error(handler: Handler, message: Message, error: BaseException) -
 def outcome_of_result(message: Message, result: Any, limits: Limits) -> Outcome:
     try:
         return Outcome("done", admit(result, limits, "the handler's result"))
-    except Error as error:
+    except Exception as error:
         # The work is done, so it must not run again. Only an invocation cannot do without the result.
-        return Outcome("ambiguous", error=str(error)) if message.type == "handler" else Outcome("done")
+        text = str(error) if isinstance(error, Error) else _describe(error)
+        return Outcome("ambiguous", error=text) if message.type == "handler" else Outcome("done")
 
 
 def event_for(message: Message, outcome: Outcome) -> Event | None:
@@ -109,6 +134,10 @@ def event_for(message: Message, outcome: Outcome) -> Event | None:
         return Event(name, outcome.value, "platform", message.sendid, invokeid=message.invokeid)
     data = {"reason": outcome.status, "message": outcome.error, "id": message.id, "target": message.target}
     return Event("error.communication", data, "platform", message.sendid, invokeid=message.invokeid)
+
+
+class _Interrupted(Exception):
+    """An async handler was stopped from outside, which says nothing about what it had done."""
 
 
 class Attempt:
@@ -133,13 +162,19 @@ class Attempt:
         self._loop = loop
         self._lock = threading.Lock()
         self._interrupt: Callable[[], object] | None = None
+        self._unwanted = False
         self._timer = threading.Timer(handler.timeout or 0, self._expire)
         self._timer.daemon = True
         threading.Thread(target=self._run, name=f"statechart {message.target}", daemon=True).start()
 
     def cancel(self) -> None:
         """Interrupt an async handler. A plain one cannot be, and one that must not repeat is left to finish."""
-        if self._interrupt is not None and self.handler.repeatable:
+        if self.handler.repeatable:
+            self._give_up()
+
+    def _give_up(self) -> None:
+        self._unwanted = True  # for a handler that has yet to reach its loop
+        if self._interrupt is not None:
             self._interrupt()
 
     def _finish(self, outcome: Outcome) -> None:
@@ -149,10 +184,10 @@ class Attempt:
         self._wake()
 
     def _expire(self) -> None:
-        error = TimeoutError(f"no result after {self.handler.timeout} s")
-        self._finish(outcome_of_error(self.handler, self.message, error))
-        if self._interrupt is not None:
-            self._interrupt()
+        # Never a certain failure, though `permanent` may well cover TimeoutError, which is an OSError.
+        text = f"TimeoutError: no result after {self.handler.timeout} s"
+        self._finish(_uncertain(self.handler, self.message, text))
+        self._give_up()
 
     def _run(self) -> None:
         if self.handler.timeout is not None:
@@ -161,6 +196,8 @@ class Attempt:
             result = self.handler.function(self.message)
             if inspect.isawaitable(result):
                 result = self._await(result)
+        except _Interrupted as error:
+            self._finish(_uncertain(self.handler, self.message, str(error)))
         except BaseException as error:
             self._finish(outcome_of_error(self.handler, self.message, error))
         else:
@@ -179,8 +216,17 @@ class Attempt:
                     pass
 
             self._interrupt = interrupt
+            if self._unwanted:
+                interrupt()
             return await task
 
         if self._loop is None:
             return asyncio.run(main())
-        return asyncio.run_coroutine_threadsafe(main(), self._loop).result()
+        future = asyncio.run_coroutine_threadsafe(main(), self._loop)
+        ended = threading.Event()
+        future.add_done_callback(lambda _: ended.set())
+        while not ended.wait(1) and not self._loop.is_closed():
+            pass
+        if future.cancelled() or not future.done():
+            raise _Interrupted("CancelledError: it was interrupted, or its event loop ended")
+        return future.result()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from statechart._codec import decode, encode
@@ -21,7 +21,7 @@ from statechart._errors import (
     UsageError,
     suggestion,
 )
-from statechart._events import Event, Step, check_name, check_roles, check_text, is_reserved, merged
+from statechart._events import Event, Message, Step, check_name, check_roles, check_text, is_reserved, merged
 from statechart._handlers import Handlers, Http, event_for, with_policies
 from statechart._mailroom import Mailroom
 from statechart._reporting import report
@@ -225,7 +225,7 @@ class Machine:
         with self._lock:
             root = self._usable().root
             ids = root.program.document.by_id
-            if state not in ids:
+            if not isinstance(state, str) or state not in ids:
                 raise UsageError(
                     f"the chart has no state {state!r}; {suggestion(str(state), ids)}".rstrip("; ")
                 )
@@ -284,13 +284,16 @@ class Machine:
         return self.output
 
     def _attend(self, timeout: float | None, until_done: bool) -> None:
+        if timeout is not None and not (isinstance(timeout, int | float) and timeout >= 0):
+            raise UsageError(f"timeout must be a number of seconds, or None, not {timeout!r}")
         signal = threading.Event()
         deadline = None if timeout is None else time.monotonic() + timeout
         with self._waiting(signal.set):
             while (wait := self._turn(until_done, None)) is not None:
-                if deadline is not None and (wait := min(wait, deadline - time.monotonic())) <= 0:
+                left = wait if deadline is None else deadline - time.monotonic()
+                if deadline is not None and left <= 0:
                     raise TimeoutError(f"not done after {timeout} s, in {', '.join(sorted(self.states))}")
-                signal.wait(wait)
+                signal.wait(min(wait, left))
                 signal.clear()
 
     async def run_async(self) -> Any:
@@ -312,7 +315,7 @@ class Machine:
         return self.output
 
     @contextlib.contextmanager
-    def _waiting(self, wake: Callable[[], None]) -> Any:
+    def _waiting(self, wake: Callable[[], None]) -> Iterator[None]:
         with self._lock:
             self._waiters += (wake,)
             self._review()
@@ -332,15 +335,16 @@ class Machine:
         with self._lock:
             now, mailroom = float(self._clock()), self._mailroom
             self._fire(now)
-            while mailroom and (settled := mailroom.advance(now, self._wake, loop)):
+            if mailroom and (settled := mailroom.advance(now, self._wake, loop)):
                 message, event = settled[0], event_for(*settled)
                 if event is not None and self._instance.awaits(message):
                     self._answer(message, event, now)
                 if mailroom.pending and mailroom.pending[0].id == message.id:
                     mailroom.pop()
+                return 0  # one at a time, so that a chart that keeps asking shuts out no timeout or thread
             instance = self._instance
             if until_done:
-                if instance.done and not (mailroom and mailroom.pending):
+                if instance.done and (mailroom is None or mailroom.idle):
                     return None
             elif not (mailroom and mailroom.attempt):
                 return None
@@ -348,7 +352,7 @@ class Machine:
             times = [instance.next_due, mailroom.retry_at if mailroom else None, now + 1]
             return max(min(due for due in times if due is not None) - now, 1e-4)
 
-    def _answer(self, message: Any, event: Event, now: float) -> None:
+    def _answer(self, message: Message, event: Event, now: float) -> None:
         self._step(lambda instance: instance.answer(message, event, now))
 
     def __repr__(self) -> str:

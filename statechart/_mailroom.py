@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 from statechart._codec import decode, encode
+from statechart._engine.snapshot import load_data
 from statechart._events import Message, Step
 from statechart._handlers import Attempt, Handler, Outcome
 from statechart._limits import Limits
+from statechart._reporting import report_outcome
 
 
 class Mailroom:
@@ -38,6 +41,12 @@ class Mailroom:
         # The step's own messages belong to the caller.
         self.pending.extend(dataclasses.replace(m, data=decode(encode(m.data))) for m in step.messages)
 
+    @property
+    def idle(self) -> bool:
+        """Whether nothing is left but, at most, a cancelled call that is safe to walk away from."""
+        abandoned = self._cancelled and self.attempt is not None and self.attempt.handler.repeatable
+        return len(self.pending) == int(abandoned)
+
     def pop(self) -> None:
         self.pending.popleft()
         self.attempt = self.retry_at = None
@@ -50,9 +59,9 @@ class Mailroom:
         message = self.pending[0]
         handler = self.http if message.type == "http" else self.handlers.get(message.target)
         if handler is None:
-            return message, Outcome("failed", error=f"there is no handler {message.target!r}")
+            return _settled(message, Outcome("failed", error=f"there is no handler {message.target!r}"))
         if self._interrupted and not handler.repeatable:
-            return message, Outcome("ambiguous", error="it was running when the snapshot was taken")
+            return _settled(message, Outcome("ambiguous", error="it was running when the snapshot was taken"))
         if self.attempt is None:
             if self.retry_at is None or self.retry_at <= now:
                 self.retry_at = None
@@ -62,28 +71,43 @@ class Mailroom:
         outcome = self.attempt.outcome
         if outcome is None:
             return None
-        if outcome.status != "retry" or self._cancelled:
+        if self._cancelled and outcome.status != "ambiguous":
             return message, outcome
+        if outcome.status != "retry":
+            return _settled(message, outcome)
+        report_outcome(message, outcome.status, outcome.error)
         self.pending[0] = dataclasses.replace(message, attempt=message.attempt + 1)
         self.attempt, self.retry_at = None, now + outcome.value
         return self.advance(now, wake, loop)
 
     def dump(self) -> dict[str, Any]:
-        if not self.pending:
+        wanted = list(self.pending)[self._cancelled :]
+        if not wanted:
             return {}
         fields = [field.name for field in dataclasses.fields(Message)]
-        messages = [
-            {name: getattr(m, name) for name in fields} | {"data": encode(m.data)} for m in self.pending
-        ]
-        running = self.attempt is not None or self._interrupted
+        messages = [{name: getattr(m, name) for name in fields} | {"data": encode(m.data)} for m in wanted]
+        running = not self._cancelled and (self.attempt is not None or self._interrupted)
         return {"outbox": {"messages": messages, "retry_at": self.retry_at, "running": running}}
 
     def load(self, record: Any) -> None:
         for item in record["messages"]:
-            message = Message(**item | {"data": decode(item["data"])})
-            texts = (message.id, message.type, message.target, message.event)
-            if not all(type(text) is str for text in texts) or type(message.attempt) is not int:
+            message = Message(**item | {"data": load_data(item["data"])})
+            texts = (message.id, message.type, message.target, message.event, message.instance)
+            numbers = (message.session, message.lamport, message.attempt - 1)
+            if not (
+                all(type(text) is str for text in texts)
+                and all(isinstance(text, str | None) for text in (message.sendid, message.invokeid))
+                and all(type(number) is int and 0 <= number < 2**63 for number in numbers)
+            ):
                 raise ValueError("a message in its outbox is impossible")
             self.pending.append(message)
         self.retry_at = None if record["retry_at"] is None else float(record["retry_at"])
+        if self.retry_at is not None and not (self.pending and math.isfinite(self.retry_at)):
+            raise ValueError("the time of its next retry is impossible")
         self._interrupted = bool(record["running"] and self.pending)
+
+
+def _settled(message: Message, outcome: Outcome) -> tuple[Message, Outcome]:
+    if outcome.status != "done":
+        report_outcome(message, outcome.status, outcome.error)
+    return message, outcome

@@ -6,7 +6,7 @@ import json
 import logging
 
 from statechart._errors import StepFailed, printable
-from statechart._events import Log, Step
+from statechart._events import Log, Message, Step
 from statechart._values import jsonable
 
 logger = logging.getLogger("statechart")
@@ -30,6 +30,21 @@ def summary(error: BaseException) -> str:
     if error.expression is None:
         return printable(what)
     return printable(f"{error.file}:{error.line}: {what} in `{error.expression[:200]}`")
+
+
+def report_outcome(message: Message, status: str, error: str) -> None:
+    """A handler's attempt that did not succeed. Of an exception, only its type is told."""
+    logger.warning(
+        "%s: %s, attempt %d: %s (%s)",
+        *(
+            message.instance,
+            printable(message.target, 200),
+            message.attempt,
+            status,
+            error.partition(": ")[0],
+        ),
+        extra={"instance": message.instance},
+    )
 
 
 def report(instance: str, step: Step) -> None:

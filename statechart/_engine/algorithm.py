@@ -108,7 +108,7 @@ def remove_conflicting_transitions(
 
 @dataclass(slots=True)
 class EntrySet:
-    """computeEntrySet for one transition. Transitions that do not conflict enter disjoint states."""
+    """computeEntrySet, one transition at a time."""
 
     history: HistoryValue
     states_to_enter: set[State] = field(default_factory=set)

@@ -155,7 +155,10 @@ class Instance:
                 if not queue:
                     self.emit(session, event.type, event.target or "", event.event, event.data, event.sendid)
                     continue
-                event = sending.http_event(event.data, f"POST {event.target}\r\n\r\n{event.data}")
+                try:
+                    event = sending.http_event(event.data, f"POST {event.target}\r\n\r\n{event.data}")
+                except UsageError:  # the listener would refuse it too
+                    continue
                 if is_reserved(event.name):
                     continue
             if session.running and not (sender and sender.superseded(session)):
@@ -174,7 +177,8 @@ class Instance:
             return NOT_TAKEN
         cancelled = tuple(notes.get("cancelled", ()))
         # An invocation that ended within the step that began it is never heard of.
-        messages = tuple(message for message in notes.get("messages", ()) if message.id not in cancelled)
+        ended = set(cancelled)
+        messages = tuple(message for message in notes.get("messages", ()) if message.id not in ended)
         taken = bool(microsteps) or "forwarded" in notes
         errors, logs = tuple(notes.get("errors", ())), tuple(notes.get("logs", ()))
         return Step(taken, microsteps, errors, messages, logs, cancelled)
@@ -210,15 +214,21 @@ class Instance:
             self.note("errors", error)
 
     def _endless(self) -> Abort:
-        recent = [plan.microstep.transitions for plan in self.trail[-200:]]
-        period = next((n for n in range(1, len(recent) // 2 + 1) if recent[n:] == recent[:-n]), 10)
-        cycle = [transition for transitions in recent[-period:] for transition in transitions]
         cause = exceeded(self.limits, "microsteps", "the step")
-        if len(self.trail) <= self.limits.microsteps or not cycle:
+        if len(self.trail) <= self.limits.microsteps:
             return Abort(f"{cause}: its events keep raising more", "microsteps")
+        past = [plan.microstep.transitions for plan in reversed(self.trail)]
+        returns = [n for n in range(1, len(past)) if past[n] == past[0]]
+        if not returns:
+            return Abort(cause, "microsteps")
+        # A cycle may pass through one transition several times, so prefer a distance at which all repeats.
+        window = min(100, len(past) // 3)
+        period = next((n for n in returns[:100] if past[n : n + window] == past[:window]), returns[0])
+        cycle = [transition for transitions in reversed(past[:period]) for transition in transitions]
         first = cycle.index(min(cycle, key=lambda transition: transition.line))
         cycle = cycle[first:] + cycle[:first]
         path = " -> ".join(f"{t.source.id} (line {t.line})" for t in cycle[:20])
+        path += " -> ..." if len(cycle) > 20 else ""
         return Abort(f"{cause}, in the cycle {path} -> {cycle[0].source.id}", "microsteps")
 
     def queue_event(self, session: Session, event: Event | Outgoing, sender: Invocation | None) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from statechart._datamodels.protocol import EvaluationError
 from statechart._engine import snapshot
 from statechart._engine.instance import Instance
 from statechart._engine.program import Program
+from statechart._engine.session import Session
 from statechart._errors import Abort, SnapshotError
 from statechart._limits import Limits
 from statechart._values import admit
@@ -31,10 +33,12 @@ def migrate(
     new = program.document
     if new.datamodel != old.datamodel:
         raise SnapshotError(f"the data model changes from {old.datamodel} to {new.datamodel}")
-    session = record["session"]
     with snapshot.reading():
+        session = record["session"]
+        bound = [old.root, *(old.by_id[id] for id in session.get("bound", ()))] if old.late else old.states
+        initialised = {data.id for state in bound for data in state.data}
         _rename(session, old, new, states)
-    changed = _convert(session["data"], convert, program) if convert else {}
+        changed = _convert(session["data"], convert, program) if convert else {}
     try:
         instance = snapshot.restore(
             program, fingerprint, record | {"chart": fingerprint}, now, migrating=True
@@ -42,11 +46,32 @@ def migrate(
     except SnapshotError as error:
         raise SnapshotError(error.cause.removeprefix("the snapshot is damaged: ")) from None
     try:
+        if old.late or new.late:
+            _bind(instance.root, old, initialised)
         if changed:
             instance.root.model.assign(changed)
     except (Abort, EvaluationError) as error:
         raise SnapshotError(f"the new data cannot be set: {error}") from None
     return instance
+
+
+def _bind(session: Session, old: Document, initialised: set[str]) -> None:
+    """Under late binding, initialise what is overdue, and keep a later entry from resetting what is not."""
+    new = session.program.document
+    declared = {data.id for state in old.states for data in state.data}
+    reached = {*session.bound, *session.configuration.members()}
+    due = [
+        state
+        for state in new.states[1:]
+        if state.data and (not new.late or state in reached or any(d.id in initialised for d in state.data))
+    ]
+    session.bound = tuple(due) if new.late else ()
+    for state in (new.root, *due):
+        early = not new.late or state is new.root  # then loading has initialised those that are new
+        for data in state.data:
+            if data.id not in initialised and (data.id in declared or not early):
+                with contextlib.suppress(Exception):  # it stays empty, as it would at the start
+                    session.model.initialize(data)
 
 
 def _rename(session: dict[str, Any], old: Document, new: Document, states: StateMap) -> None:

@@ -124,6 +124,7 @@ class _Entry(NamedTuple):
 
     states: list[tuple[State, tuple[Code, ...]]]
     atomics: str
+    partial: bool  # Appendix D would enter more, outside the domain
 
 
 class Plans:
@@ -138,6 +139,8 @@ class Plans:
                 for descriptor in transition.events or (EVENTLESS,):
                     self.sources.setdefault(descriptor, {}).setdefault(state, []).append(transition)
         self._configurations: dict[str, Configuration] = {}
+        # Those that point to others. A machine may hold one that is no longer interned, and go on filling it.
+        self._filled: set[Configuration] = set()
         self._chains: dict[tuple[State, str], tuple[Candidate, ...]] = {}
         self._domains: dict[Transition, State | None] = {}
         self._entries: dict[Transition, _Entry] = {}
@@ -148,8 +151,9 @@ class Plans:
         self._weight += weight
         if self._weight > self._bound:
             self._weight = 0
-            old, self._configurations, self._chains, self._entries = self._configurations, {}, {}, {}
-            for configuration in list(old.values()):
+            self._configurations, self._chains, self._entries = {}, {}, {}
+            filled, self._filled = self._filled, set()
+            for configuration in filled.copy():
                 configuration.choices.clear()
                 configuration.shortcuts.clear()
 
@@ -184,6 +188,7 @@ class Plans:
                     chains.append(chain)
             self._grow(2 + len(chains) // 20)
             found = configuration.choices[matched[0]] = Choice(tuple(chains)) if chains else _NO_CHOICE
+            self._filled.add(configuration)
         return found
 
     def _affected(self, configuration: Configuration, matched: list[str]) -> Iterable[State]:
@@ -229,6 +234,7 @@ class Plans:
             simple = not (plan.program or plan.records or plan.unguarded or plan.target.restless)
             if simple and name and name in self.sources:
                 configuration.shortcuts[name] = plan
+                self._filled.add(configuration)
         return plan
 
     def build(self, configuration: Configuration, enabled: Sequence[Transition], history: Histories) -> Plan:
@@ -248,19 +254,22 @@ class Plans:
                 recall.records[pseudo] = self._history_value(configuration, state, pseudo)
 
         entries: list[tuple[State, tuple[Code, ...]]] = []
-        pieces, position = [], 0
+        pieces, position, partial = [], 0, False
         for transition, domain, start, end in moves:
-            entry = self._entries.get(transition) or self._entry(configuration, transition, domain, recall)
+            entry = self._entries.get(transition) or self._entry(transition, domain, recall)
             entries += entry.states
             pieces += [configuration.atomics[position:start], entry.atomics]
-            position = end
-        if recall.reads or recall.records:
-            entries = sorted(dict(entries).items(), key=lambda entry: entry[0].number)
+            position, partial = end, partial or entry.partial
+        atomics = "".join(pieces) + configuration.atomics[position:]
+        if partial and (
+            literal := self._literal_entry({*configuration.members()} - {*exits}, chosen, recall)
+        ):
+            entries, atomics = literal.states, literal.atomics
 
         plan = Plan()
         transitions = tuple([transition for transition, _ in chosen])
         plan.program = self._program(configuration, exits, transitions, entries)
-        plan.target = self.configuration("".join(pieces) + configuration.atomics[position:])
+        plan.target = self.configuration(atomics)
         plan.reads, plan.records, plan.other = tuple(recall.reads.items()), tuple(recall.records.items()), ()
         plan.unguarded = None
         if self.document.missing_guard == "refuse":
@@ -296,23 +305,42 @@ class Plans:
             child = child.parent
         return marks([child])
 
-    def _entry(self, before: Configuration, transition: Transition, domain: State, recall: _Recall) -> _Entry:
+    def _entry(self, transition: Transition, domain: State, recall: _Recall) -> _Entry:
         uses = recall.uses
         found = EntrySet(recall).compute(transition, domain)
-        states = []
-        for state in sorted(found.states_to_enter, key=algorithm.document_order):
-            # For a history target Appendix D also enters states above the domain, which were never exited.
-            # That is followed, except where it would activate a second child of some other region.
-            if domain.contains(state) or before.has(state):
-                code = self.linker.onentry(state)
-                if state.initial is not None and state in found.states_for_default_entry:
-                    code += self.linker.block(state.initial.content)
-                states.append((state, code + self.linker.block(found.default_history_content.get(state, ()))))
-        entry = _Entry(states, marks(s for s, _ in states if not s.children and domain.contains(s)))
+        entry = self._entering(found, filter(domain.contains, found.states_to_enter))
         if recall.uses == uses:
             self._entries[transition] = entry
-            self._grow(1 + len(states) // 2)
+            self._grow(1 + len(entry.states) // 2)
         return entry
+
+    def _entering(self, found: EntrySet, chosen: Iterable[State]) -> _Entry:
+        states = []
+        for state in sorted(chosen, key=algorithm.document_order):
+            code = self.linker.onentry(state)
+            if state.initial is not None and state in found.states_for_default_entry:
+                code += self.linker.block(state.initial.content)
+            states.append((state, code + self.linker.block(found.default_history_content.get(state, ()))))
+        atomics = marks(state for state, _ in states if not state.children)
+        return _Entry(states, atomics, len(states) < len(found.states_to_enter))
+
+    def _literal_entry(
+        self, staying: set[State], chosen: list[tuple[Transition, State | None]], recall: _Recall
+    ) -> _Entry | None:
+        """For a history target Appendix D also enters states outside the domain, which were never exited.
+
+        That is followed, unless it would make two children of a compound state active (3.11).
+        """
+        found = EntrySet(recall)
+        for transition, domain in chosen:
+            if domain is not None:
+                found.compute(transition, domain)
+        after = sorted(staying | found.states_to_enter, key=algorithm.document_order)
+        parents = [state.parent for state in after if state.parent and state.parent.compound]
+        if len(parents) != len(set(parents)):
+            return None
+        entry = self._entering(found, found.states_to_enter)
+        return entry._replace(atomics=marks(state for state in after if not state.children))
 
     def _program(
         self,

@@ -156,10 +156,13 @@ class Session:
             self.macrostep()
 
     def _pass_to_invocations(self, event: Event) -> None:
+        from_host = self.instance.queue is None
         for invocation in self.invocations:
             if invocation.id == event.invokeid:
                 self.program.invoker(invocation.invoke).apply_finalize(self, event)
-                if event.name == f"done.invoke.{invocation.id}":
+                # The name alone proves nothing: a child may send it, and a parent may forward it.
+                ended = from_host if invocation.child is None else not invocation.running
+                if ended and event.name == f"done.invoke.{invocation.id}":
                     invocation.message = None  # answered: nothing is left to cancel
                     self.invocations = tuple(i for i in self.invocations if i is not invocation)
             if invocation.invoke.autoforward and invocation.child is not None and invocation.running:
@@ -231,7 +234,7 @@ class Session:
 
     def macrostep(self) -> None:
         plans, instance = self.program.plans, self.instance
-        reported: set[int | None] = set()  # the lines of eventless guards that threw since the last microstep
+        reported: set[object] = set()  # the guards that threw since the last microstep
         while self.configuration.final is None:
             configuration, plan = self.configuration, None
             instance.count_round()
@@ -244,29 +247,38 @@ class Session:
             if plan is None and self.internal:
                 event, error = self.internal.popleft()
                 self.bind(event)
+                waiting = len(self.internal)
                 choice = configuration.choices.get(event.name) or plans.choice(configuration, event.name)
                 plan = choice.fixed or self.select_transitions(choice, event.name, event)
                 if plan is None:
+                    if error is not None:
+                        self._drop_repeated_errors(self.internal, waiting, reported)
                     instance.count_discarded(error)
                     continue
             if plan is not None:
                 reported.clear()
                 self.microstep(plan)
-            elif self.to_invoke:
+                continue
+            if self.to_invoke:
                 self._invoke()
-            else:
+            if not self.internal:
                 self.internal = None
                 return
         self.exit_interpreter()
 
     @staticmethod
     def _drop_repeated_errors(
-        queue: deque[tuple[Event, StepFailed | None]], keep: int, reported: set[int | None]
+        queue: deque[tuple[Event, StepFailed | None]], keep: int, reported: set[object]
     ) -> None:
-        """To the letter of Appendix D, an eventless guard that throws would raise its error for ever."""
+        """Let each guard raise one error until something moves.
+
+        To the letter of Appendix D, one that throws would do so for ever if its transition is eventless, or
+        matches the error itself.
+        """
         raised = [queue.pop() for _ in range(len(queue) - keep)][::-1]
-        queue.extend(entry for entry in raised if entry[1] is None or entry[1].line not in reported)
-        reported.update(error.line for _, error in raised if error is not None)
+        places = [error and (error.line, error.expression) for _, error in raised]
+        queue.extend(entry for entry, place in zip(raised, places, strict=True) if place not in reported)
+        reported.update(places)
 
     def await_invoke(self, state: State) -> None:
         if self.to_invoke is None:

@@ -22,13 +22,15 @@ from statechart._engine.sending import Outgoing
 from statechart._engine.session import Session
 from statechart._engine.timers import Timer, Timers
 from statechart._errors import Abort, ChartError, SnapshotError
-from statechart._events import Event, check_name
+from statechart._events import Event, check_name, check_text
 from statechart._limits import Limits, exceeded
-from statechart._values import UNDEFINED
+from statechart._values import UNDEFINED, copy
 
 FORMAT = 1
 
 T = TypeVar("T")
+
+_ANY_SIZE = Limits(event_bytes=2**31, event_depth=300)
 
 
 def dump(instance: Instance, fingerprint: str, extra: dict[str, Any] | None = None) -> str:
@@ -53,6 +55,8 @@ def dump(instance: Instance, fingerprint: str, extra: dict[str, Any] | None = No
         raise SnapshotError(abort.cause) from None
     except RecursionError:
         raise SnapshotError("the data is nested too deeply") from None
+    except (TypeError, ValueError) as error:
+        raise SnapshotError(f"the instance cannot be kept: {error}") from None
     if len(text) > instance.limits.snapshot_bytes:
         raise SnapshotError(exceeded(instance.limits, "snapshot_bytes", "the snapshot"))
     return text
@@ -136,12 +140,15 @@ def restore(
         if record["chart"] != fingerprint:
             raise SnapshotError("the snapshot is of another chart, or of another version of this one")
         http = _optional(record.get("http"), str)
-        instance = Instance(program, _typed(record["id"], str), _typed(record["seed"], str), now, http)
+        id, seed = check_text(record["id"], "its id"), check_text(record["seed"], "its seed")
+        instance = Instance(program, id, seed, now, http)
         instance.serial = _typed(record["serial"], int)
+        if not 0 <= instance.serial < 2**63:
+            raise ValueError("its serial number is impossible")
         root = instance.root
         _load_session(root, record["session"], migrating)
         if _typed(record.get("done", False), bool):
-            root.running, instance.output = False, decode(record["output"], UNDEFINED)
+            root.running, instance.output = False, load_data(record["output"])
         if root.running == (root.configuration.final is not None) and (root.running or root.invocations):
             raise ValueError("its states disagree with whether it has finished")
         for item in _typed(record.get("timers", []), list):
@@ -159,10 +166,26 @@ def _optional(value: Any, kind: type[T]) -> T | None:
     return None if value is None else _typed(value, kind)
 
 
+def load_data(encoded: Any) -> Any:
+    """Data that was sent or returned, so that it cannot be a function or contain itself."""
+    data = decode(encoded, UNDEFINED)
+    copy(data, _ANY_SIZE)
+    return data
+
+
+def _load_event(encoded: Any) -> Event:
+    event = _typed(load_data(encoded), Event)
+    for text in (event.name, event.type, *_typed(event.roles, tuple)):
+        _typed(text, str)
+    for field in (event.sendid, event.origin, event.origintype, event.invokeid, event.actor, event.raw):
+        _optional(field, str)
+    return event
+
+
 def _load_timer(instance: Instance, item: Any) -> None:
     instance.timers = timers = instance.timers or Timers()
     target, sendid, raw = (_optional(item.get(name), str) for name in ("target", "sendid", "raw"))
-    data = decode(item.get("data"), UNDEFINED)
+    data = load_data(item.get("data"))
     outgoing = Outgoing(item["type"], target, check_name(item["event"]), data, sendid, raw)
     timer = Timer(float(item["due"]), _typed(item["number"], int), _typed(item["session"], int), outgoing)
     posts = outgoing.type == "http" and instance.http and target and isinstance(data, str)
@@ -171,6 +194,7 @@ def _load_timer(instance: Instance, item: Any) -> None:
         or timer.number in timers.live
         or timer.number > instance.serial
         or not (posts or outgoing.type in ("scxml", "outbox"))
+        or (outgoing.type == "scxml" and target == "#_internal")
         or instance.session(timer.session) is None
     ):
         raise ValueError(f"the timer for {outgoing.event!r} is impossible")
@@ -210,7 +234,7 @@ def _load_session(session: Session, record: Any, migrating: bool) -> None:
     if "history" in record:
         session.history = dict(_load_history(document, id, ids) for id, ids in record["history"].items())
     if "event" in record:
-        event = _typed(decode(record["event"], UNDEFINED), Event)
+        event = _load_event(record["event"])
         session.bind(event._replace(data=session.adopt(event.data)))
     for item in record.get("invocations", ()):
         _load_invocation(session, item, migrating)
@@ -233,6 +257,8 @@ def _load_invocation(session: Session, item: Any, migrating: bool) -> None:
     if not session.configuration.has(state) or not 0 <= item["index"] < len(state.invokes):
         raise ValueError(f"{state.id!r} has no place for the running invocation {item['id']!r}")
     invoke = state.invokes[item["index"]]
+    if any(other.invoke is invoke for other in session.invocations):
+        raise ValueError(f"an <invoke> of {state.id!r} is running twice")
     invocation = Invocation(_typed(item["id"], str), invoke, session)
     session.invocations += (invocation,)
     if "session" not in item:
