@@ -84,23 +84,27 @@ def table(chart: Chart, *, inherited: bool = False) -> Table:
     With `inherited`, the rows are those of each atomic state and then of its ancestors, in the order in which
     they are tried.
     """
-    document = document_of(chart)
+    return Table(row for _, rows in rows_of(document_of(chart), inherited) for row in rows)
+
+
+def rows_of(document: Document, inherited: bool = False) -> Iterator[tuple[Transition, list[Row]]]:
     delays = Delays(document)
-    return Table(
-        Row(
-            state=state.id,
-            event=event,
-            roles=senders(transition, event),
-            guard=transition.cond.text if transition.cond else None,
-            target=" ".join(target.id for target in transition.targets) or None,
-            after=delays.of(transition.source, event),
-            internal=transition.internal,
-            source=transition.source.id,
-            line=transition.line,
-        )
-        for state in document.states
-        for transition in _transitions(state, inherited)
-        for event in transition.events or (None,)
+    for state in document.states:
+        for transition in _transitions(state, inherited):
+            yield transition, [_row(state, transition, e, delays) for e in transition.events or (None,)]
+
+
+def _row(state: State, transition: Transition, event: str | None, delays: Delays) -> Row:
+    return Row(
+        state=state.id,
+        event=event,
+        roles=senders(transition, event),
+        guard=transition.cond.text if transition.cond else None,
+        target=" ".join(target.id for target in transition.targets) or None,
+        after=delays.of(transition.source, event),
+        internal=transition.internal,
+        source=transition.source.id,
+        line=transition.line,
     )
 
 

@@ -23,7 +23,7 @@ def to_svg(picture: Picture, seconds: float = 60) -> str:
         root = etree.fromstring(_lay_out(to_dot(picture), seconds), parser)
     except etree.XMLSyntaxError as error:
         raise Error(f"Graphviz's dot wrote no usable SVG: {error}") from None
-    etree.strip_elements(root, *{element.tag for element in root.iter()} - _ELEMENTS)
+    etree.strip_elements(root, *{str(element.tag) for element in root.iter()} - _ELEMENTS)
     for element in root.iter():
         for name in set(element.attrib) - _ATTRIBUTES:
             del element.attrib[name]
@@ -43,17 +43,18 @@ def _lay_out(source: str, seconds: float) -> bytes:
             "SVG needs Graphviz's `dot` program on the PATH: apt install graphviz, brew install graphviz or "
             "winget install graphviz. The formats mermaid and dot need nothing"
         )
-    try:
-        result = subprocess.run(
-            [program, "-Tsvg"], input=source.encode(), capture_output=True, timeout=seconds
-        )
-    except subprocess.TimeoutExpired:
-        raise Error(
-            f"Graphviz found no layout in {seconds} s: use the format dot, and run it yourself"
-        ) from None
-    except OSError as error:
-        raise Error(f"cannot run {program}: {error}") from None
-    if result.returncode != 0:
-        cause = printable(result.stderr.decode(errors="replace").strip(), 500)
-        raise Error(f"Graphviz's dot failed with status {result.returncode}: {cause}")
-    return result.stdout
+    # The usual ranking draws boxes better, but now and then gives up on them ("trouble in init_rank").
+    for ranking in ([], ["-Gnewrank=true"]):
+        command = [program, "-Tsvg", *ranking]
+        try:
+            result = subprocess.run(command, input=source.encode(), capture_output=True, timeout=seconds)
+        except subprocess.TimeoutExpired:
+            raise Error(
+                f"Graphviz found no layout in {seconds} s: run it yourself on the format dot"
+            ) from None
+        except OSError as error:
+            raise Error(f"cannot run {program}: {error}") from None
+        if result.returncode == 0:
+            return result.stdout
+    cause = printable(result.stderr.decode(errors="replace").strip(), 500)
+    raise Error(f"Graphviz's dot failed with status {result.returncode}: {cause}")

@@ -1,0 +1,8 @@
+"""Helpers for testing your own charts. pytest and Hypothesis are imported only by the helpers that need them."""
+
+from statechart.testing._clock import Clock
+from statechart.testing._coverage import Coverage
+from statechart.testing._frameworks import state_machine, table_params
+from statechart.testing._terminal import assert_terminal_refuses
+
+__all__ = ["Clock", "Coverage", "assert_terminal_refuses", "state_machine", "table_params"]
