@@ -8,11 +8,12 @@ from typing import Any
 
 import click
 
+from statechart._cli.arguments import import_object
 from statechart._errors import UsageError
 from statechart._store.connecting import connect, sqlite_path
 from statechart._store.store import Store
 
-STORE_HELP = "A SQLite file, sqlite:///... or postgresql://..."
+STORE_HELP = "A SQLite file, sqlite:///..., postgresql://..., or python://MODULE:NAME for your own Store."
 
 store_option = click.option(
     "--store",
@@ -27,6 +28,13 @@ store_option = click.option(
 
 def open_store(url: str, *, create: bool = False, **options: Any) -> Store:
     """Connect for as long as the command runs. Unless `create`, a mistyped path leaves no empty file behind."""
+    if url.startswith("python://"):  # with the application's hooks, functions and trust
+        store = import_object(url.removeprefix("python://"))
+        if not isinstance(store, Store):
+            raise UsageError(f"{url} is a {type(store).__name__}, not a Store")
+        for chart in options.get("charts", ()):
+            store._context.charts.register(chart)
+        return store
     path = sqlite_path(url)
     if path is not None and not create and not os.path.exists(path):
         raise UsageError(f"there is no store at {path}")

@@ -1,0 +1,69 @@
+"""Reads what people type: JSON, and the names of objects in their own code."""
+
+from __future__ import annotations
+
+import json
+import os
+import pkgutil
+import sys
+from typing import Any, NoReturn
+
+import click
+
+from statechart._errors import UsageError
+
+_MAX_FILE_BYTES = 64 * 1024 * 1024
+
+role_option = click.option("--role", "roles", metavar="ROLE", multiple=True, help="A role of the sender's.")
+actor_option = click.option("--actor", metavar="NAME", help="Who is acting, for the journal.")
+
+
+def _no_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON value")
+
+
+def _no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    result: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in result:
+            raise ValueError(f"the key {key!r} occurs twice")
+        result[key] = value
+    return result
+
+
+def read_json(text: str | None, what: str) -> Any:
+    """JSON, or with a leading @ the file that holds it (@- is standard input)."""
+    if text is None:
+        return None
+    source: str | bytes = text.removeprefix("\ufeff")
+    try:
+        if text.startswith("@"):
+            with click.open_file(text[1:], "rb") as file:
+                source = file.read(_MAX_FILE_BYTES + 1)
+            if len(source) > _MAX_FILE_BYTES:
+                raise UsageError(f"{what}: {text[1:]} is over {_MAX_FILE_BYTES} bytes")
+        return json.loads(source, parse_constant=_no_constant, object_pairs_hook=_no_repeats)
+    except OSError as error:
+        raise UsageError(f"{what}: cannot read {text[1:]}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{what} is not UTF-8, so save it as that: {error}") from None
+    except RecursionError:
+        raise UsageError(f"{what} is nested too deeply") from None
+    except ValueError as error:
+        hint = (
+            ""
+            if text.startswith("@")
+            else """; names and strings take straight double quotes: '{"a": "b"}'"""
+        )
+        raise UsageError(f"{what} is not JSON: {error}{hint}") from None
+
+
+def import_object(name: str) -> Any:
+    """The object that MODULE:NAME names, looked for from the current directory too."""
+    if ":" not in name:
+        raise UsageError(f"{name!r} is not MODULE:NAME, as in myapp.lifecycle:worker")
+    sys.path.insert(0, os.getcwd())
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UsageError(f"cannot import {name}: {error}") from None

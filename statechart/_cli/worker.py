@@ -1,0 +1,67 @@
+"""`statechart worker`."""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections.abc import Mapping
+
+import click
+
+from statechart._cli.arguments import import_object
+from statechart._cli.common import json_option, print_json, say
+from statechart._cli.stores import STORE_HELP, open_store
+from statechart._errors import UsageError
+from statechart._reporting import logger
+from statechart._store.store import Store
+from statechart._store.worker import Worker
+
+
+class _JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        fields = {"at": record.created, "level": record.levelname, "logger": record.name}
+        return json.dumps(fields | {"message": record.getMessage()})
+
+
+def _worker(name: str | None, url: str | None) -> Worker:
+    found = import_object(name) if name else {}
+    if callable(found):
+        try:
+            found = found()
+        except TypeError as error:
+            raise UsageError(
+                f"{name} must make a Worker when it is called with no arguments: {error}"
+            ) from None
+    if isinstance(found, Mapping):
+        if url is None:
+            raise UsageError("give MODULE:NAME of a Worker, or --store")
+        return Worker(open_store(url, create=True), found)
+    if isinstance(found, Worker | Store):
+        return found if isinstance(found, Worker) else Worker(found)
+    raise UsageError(f"{name} is a {type(found).__name__}, not a Worker, a Store or a dict of handlers")
+
+
+@click.command("worker")
+@click.argument("name", metavar="[MODULE:NAME]", required=False)
+@click.option("--store", "url", metavar="URL", envvar="STATECHART_STORE", show_envvar=True, help=STORE_HELP)
+@click.option("--drain", is_flag=True, help="Stop when nothing is due.")
+@json_option
+def worker_command(name: str | None, url: str | None, drain: bool, as_json: bool) -> None:
+    """Fire timers and run handlers, until SIGTERM or Ctrl-C.
+
+    MODULE:NAME is a Worker, or a function that makes one. With --store it may be a dict of handlers, or be left
+    out to serve only timers and signals.
+    """
+    worker = _worker(name, url)
+    if not logging.getLogger().handlers:  # else the application has set logging up itself
+        logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+        if as_json:
+            logging.getLogger().handlers[0].setFormatter(_JsonLines())
+    if not drain:
+        logger.info("the worker has started")
+        worker.run()
+        logger.info("the worker has stopped")
+    elif as_json:
+        print_json({"processed": worker.drain()})
+    else:
+        say(f"{worker.drain()} timers and messages processed")
