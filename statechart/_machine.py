@@ -24,7 +24,7 @@ from statechart._errors import (
 from statechart._events import Event, Message, Step, check_name, check_roles, check_text, is_reserved, merged
 from statechart._handlers import Handlers, Http, event_for, with_policies
 from statechart._mailroom import Mailroom
-from statechart._reporting import report
+from statechart._reporting import report, report_outcome
 from statechart._values import admit
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Machine:
 
     __slots__ = (
         *("__weakref__", "_chart", "_clock", "_first_step", "_instance", "_lock", "_mailroom", "_plain"),
-        *("_trouble", "_waiters"),
+        *("_trouble", "_untold", "_waiters"),
     )
 
     def __init__(
@@ -59,6 +59,7 @@ class Machine:
         self._lock = threading.RLock()
         self._first_step = NOT_TAKEN
         self._trouble: str | None = None  # why the instance cannot be used
+        self._untold: tuple[Step, ...] = ()  # timers' steps whose messages the caller has yet to be given
         self._waiters: tuple[Callable[[], None], ...] = ()
         self._mailroom: Mailroom | None = None
         if handlers is not None or http is not None:
@@ -129,7 +130,11 @@ class Machine:
         receiver = self._instance.session(session)
         step = NOT_TAKEN
         if receiver is not None:
-            step = self._step(lambda instance: instance.send(event, now, receiver), event.roles)
+            try:
+                step = self._step(lambda instance: instance.send(event, now, receiver), event.roles)
+            except BaseException:
+                self._hold(steps)
+                raise
         return merged([*steps, step]) if steps else step
 
     def _receive(self, id: str, session: int, event: Event) -> None:
@@ -142,10 +147,20 @@ class Machine:
             self._send(event._replace(data=admit(event.data, self._instance.limits)), session)
 
     def _fire(self, now: float) -> list[Step]:
-        steps = []
-        while (due := self._usable().next_due) is not None and due <= now:
-            steps.append(self._step(lambda instance: instance.fire(now)[1]))
+        steps, self._untold = list(self._untold), ()
+        try:
+            while (due := self._usable().next_due) is not None and due <= now:
+                steps.append(self._step(lambda instance: instance.fire(now)[1]))
+        except BaseException:
+            self._hold(steps)
+            raise
         return steps
+
+    def _hold(self, steps: list[Step]) -> None:
+        """These steps stand, though the call that ran them raises and so cannot return them."""
+        if self._mailroom is None:
+            self._untold = tuple(step for step in steps if step.messages)
+            self._review()
 
     def _step(self, run: Callable[[Instance], Step], roles: Iterable[str] = ()) -> Step:
         """Run one step, and undo it if it fails and the chart may refuse."""
@@ -185,7 +200,7 @@ class Machine:
 
     def _review(self) -> None:
         instance = self._instance
-        busy = instance.timers or instance.root.invocations or self._mailroom or self._waiters
+        busy = instance.timers or instance.root.invocations or self._mailroom or self._waiters or self._untold
         self._plain = not (busy or instance.done or self._chart._may_refuse or self._trouble)
 
     def _usable(self) -> Instance:
@@ -334,7 +349,9 @@ class Machine:
         """Do what is due. Gives the seconds to wait for more, or None when there is nothing to wait for."""
         with self._lock:
             now, mailroom = float(self._clock()), self._mailroom
-            self._fire(now)
+            for step in self._fire(now):
+                for lost in () if mailroom else step.messages:
+                    report_outcome(lost, "dropped", "the machine was started without handlers=")
             if mailroom and (settled := mailroom.advance(now, self._wake, loop)):
                 message, event = settled[0], event_for(*settled)
                 if event is not None and self._instance.awaits(message):
