@@ -1,0 +1,52 @@
+"""A socket with a budget. A socket's own timeout starts again with every byte, so a slow peer outlasts it."""
+
+from __future__ import annotations
+
+import io
+import socket
+import time
+from typing import Any
+
+HEAD_BYTES = 64 * 1024  # for the first line and the headers, of a request or of a response
+
+
+class TooLong(OSError):
+    """The peer sent more than its budget."""
+
+
+def remaining(deadline: float) -> float:
+    seconds = deadline - time.monotonic()
+    if seconds <= 0:
+        raise TimeoutError("timed out")
+    return seconds
+
+
+class Wire(io.RawIOBase):
+    """Reads at most `room` bytes, and neither reads nor writes after `deadline`. It does not own the socket."""
+
+    def __init__(self, connection: socket.socket, deadline: float) -> None:
+        self.connection = connection
+        self.deadline = deadline
+        self.room = HEAD_BYTES
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if self.room <= 0:
+            raise TooLong(f"the headers are longer than {HEAD_BYTES} bytes")
+        self.connection.settimeout(remaining(self.deadline))
+        count = self.connection.recv_into(buffer, min(len(buffer), self.room))
+        self.room -= count
+        return count
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data)
+        while rest:
+            self.connection.settimeout(remaining(self.deadline))
+            rest = rest[self.connection.send(rest) :]
+        return len(data)
+
+    def makefile(self, mode: str = "rb") -> io.BufferedReader:
+        """As a socket has it, for `http.client.HTTPResponse`."""
+        return io.BufferedReader(self)
