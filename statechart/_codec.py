@@ -1,8 +1,8 @@
 """Values as JSON, with nothing lost.
 
 JSON values stand for themselves. Anything else is an object whose "$" names its type. An object that is
-reached twice is written once as `def` and then as `ref`. `_datamodels/codec.js` speaks the same format,
-and has tags of its own (`date`, `object`, `array`, `node`, ...) that are read here as the nearest Python value.
+reached twice is written once as `def` and then as `ref`. `_datamodels/encode.js` writes the same
+format, with tags of its own (`date`, `object`, `array`, `node`, ...) that are read here as the nearest Python value.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from statechart._events import Event
+from statechart._limits import Limits
 from statechart._values import UNDEFINED, Unsupported, Xml, in_order
 
 _SMALL = 2**53
@@ -31,6 +32,11 @@ OMIT = object()
 to_json: Callable[[Any], str] = json.JSONEncoder(
     separators=(",", ":"), allow_nan=False, check_circular=False
 ).encode
+
+
+def max_depth(limits: Limits) -> int:
+    """How deeply a variable may nest. Much deeper, and a snapshot that could be written might not be read."""
+    return max(200, 2 * limits.event_depth)
 
 
 def _zoned(tag: str, value: datetime | time) -> dict[str, Any]:
@@ -72,11 +78,17 @@ def is_flat(value: Any) -> bool:
 
 
 class Encoder:
-    """Encodes any number of values that may share objects. `other` encodes types that are not data."""
+    """Encodes any number of values that may share objects. `other` encodes types that are not data.
 
-    def __init__(self, other: Callable[[Encoder, Any], Any] | None = None, room: int = 2**62) -> None:
+    With `limits` it stops early, with OverflowError or RecursionError, at what would not fit in a snapshot.
+    """
+
+    def __init__(
+        self, other: Callable[[Encoder, Any], Any] | None = None, limits: Limits | None = None
+    ) -> None:
         self._other = other
-        self._room = room
+        self._room = limits.snapshot_bytes if limits else 2**62
+        self._levels = max_depth(limits) if limits else 2**62
         # For each mutable object: where its encoding sits, so that it can become a `def` if it recurs.
         self._places: dict[int, tuple[Any, Any, Any]] = {}
         self._numbers: dict[int, int] = {}
@@ -84,20 +96,26 @@ class Encoder:
     def into(self, holder: Any, key: Any, value: Any) -> None:
         """Set `holder[key]` to the encoding of `value`."""
         kind = type(value)
-        self._room -= 1
+        self._room -= len(value) + 2 if kind is str or kind is bytes else 2
+        if self._room < 0:
+            raise OverflowError
         if kind in _JSON_ATOMS:
             holder[key] = value
         elif kind in _SCALARS:
             holder[key] = _SCALARS[kind](value)
-        elif self._room < 0:
-            raise OverflowError("too many values")
-        elif kind is tuple or kind is frozenset or kind is Event:
-            holder[key] = {"$": kind.__name__.lower(), "v": self.items(in_order(value))}
         elif id(value) in self._places:
             holder[key] = {"$": "ref", "id": self._share(id(value))}
+        elif self._levels <= 0:
+            raise RecursionError
+        elif kind is tuple or kind is frozenset or kind is Event:
+            self._levels -= 1
+            holder[key] = {"$": kind.__name__.lower(), "v": self.items(in_order(value))}
+            self._levels += 1
         else:
             self._places[id(value)] = value, holder, key
+            self._levels -= 1
             encoded = self._mutable(kind, value)
+            self._levels += 1
             if id(value) in self._numbers:  # it contains itself
                 encoded = {"$": "def", "id": self._numbers[id(value)], "v": encoded}
             holder[key] = encoded
@@ -204,7 +222,7 @@ class Decoder:
         if tag == "undefined" or tag == "hole":
             return self._undefined
         if tag == "tuple":
-            return tuple(self.decode(record["v"]))
+            return tuple(None if item is OMIT else item for item in list(map(self.decode, record["v"])))
         if tag == "event":
             return Event(*self.decode(record["v"]))
         if tag == "set" or tag == "frozenset":
@@ -266,4 +284,7 @@ def same(a: Any, b: Any) -> bool:
         return len(a) == len(b) and all(map(same, a, b))
     if isinstance(a, bool) != isinstance(b, bool):
         return False
-    return dumps(a) == dumps(b) or bool(a == b)
+    try:
+        return dumps(a) == dumps(b) or bool(a == b)
+    except ArithmeticError:  # a signalling NaN refuses to be compared
+        return False

@@ -27,8 +27,12 @@ class Limits:
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
-            if not isinstance(value, int | float) or not 0 < value < float("inf"):
+            if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < float("inf"):
                 raise UsageError(f"Limits.{field.name} must be a positive number, not {value!r}")
+            if field.type == "int":
+                if value != int(value):
+                    raise UsageError(f"Limits.{field.name} must be a whole number, not {value!r}")
+                object.__setattr__(self, field.name, int(value))  # 1e6 is a natural way to write one
 
 
 def exceeded(limits: Limits, name: str, subject: str) -> str:

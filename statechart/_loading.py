@@ -202,6 +202,8 @@ def _options(mode: str, trusted: bool, functions: Functions | None, limits: Limi
         raise UsageError(f"missing_guard must be 'allow', 'error' or 'refuse', not {mode!r}")
     if not isinstance(limits, Limits | None):
         raise UsageError(f"limits must be a statechart.Limits, not {type(limits).__name__}")
+    if not isinstance(functions, Mapping | None):
+        raise UsageError(f"functions must be a dict of names and callables, not {type(functions).__name__}")
     for name, function in (functions or {}).items():
         if (
             not (isinstance(name, str) and name.isidentifier() and callable(function))
@@ -231,7 +233,9 @@ def load(
     and `trusted=True` gives such a chart all of Python.
     """
     options = _options(missing_guard, trusted, functions, limits)
-    file = os.fspath(path)
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise UsageError(f"load() takes a path, not {type(path).__name__}; for a chart's text, use loads()")
+    file = os.fsdecode(path)
     try:
         with open(file, "rb") as stream:
             source = stream.read(options.limits.chart_bytes + 1)

@@ -33,7 +33,8 @@ def schema_problems(document: Document) -> list[Problem]:
                 return []  # only a store needs it, and says so then
             except Exception as error:
                 message = f"the schema of {name!r} is invalid: {getattr(error, 'message', error)}"
-                problems.append(document.problem(declaration.line, "bad-schema", message))
+                hint = "sc:schema holds a JSON Schema, by default of draft 2020-12"
+                problems.append(document.problem(declaration.line, "bad-schema", message, hint))
     return problems
 
 

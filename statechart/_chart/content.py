@@ -6,11 +6,12 @@ from typing import Literal
 
 from statechart._chart import model
 from statechart._chart.files import Files, Forbidden, Unreadable, locate
-from statechart._chart.grammar import Node, Reader
-from statechart._chart.markup import inner_markup, interpret
+from statechart._chart.grammar import Node, Reader, words
+from statechart._chart.markup import decoded, inner_markup, interpret
 from statechart._chart.model import Block, Expression, Inline, Payload, Value
-from statechart._errors import UsageError, nearest
+from statechart._errors import ChartError, UsageError, nearest
 from statechart._events import HTTP_PROCESSOR, SCXML_PROCESSOR, check_name, parse_delay
+from statechart._limits import exceeded
 
 _SEND_TYPES = ("scxml", "outbox", "basichttp", SCXML_PROCESSOR, HTTP_PROCESSOR)
 
@@ -19,11 +20,21 @@ class ContentReader:
     def __init__(self, reader: Reader, files: Files) -> None:
         self.reader = reader
         self.files = files
+        self._depth = 0
 
     def block(self, node: Node) -> Block:
         return tuple(self._action(child) for child in self.reader.children(node))
 
     def _action(self, node: Node) -> model.Action:
+        self._depth += 1
+        if self._depth > self.files.limits.chart_depth:
+            message = exceeded(self.files.limits, "chart_depth", "the nesting")
+            raise ChartError([self.reader.document.problem(node.line, "limit", message)])
+        action = self._by_tag(node)
+        self._depth -= 1
+        return action
+
+    def _by_tag(self, node: Node) -> model.Action:
         reader = self.reader
         match node.tag:
             case "raise":
@@ -146,7 +157,9 @@ class ContentReader:
 
     def _own_text(self, node: Node, *rivals: str) -> str:
         text = inner_markup(node.element)
-        self.reader.note(text.split())
+        if len(node.element) and any(map(node.get, rivals)) and self.reader.holds_only_foreign(node):
+            text = ""
+        self._note(node, text)
         for name in rivals:
             if text.strip() and node.get(name):
                 self.reader.report(node.line, "conflict", f"<{node.tag}> has {name} and content", "keep one")
@@ -156,15 +169,25 @@ class ContentReader:
         """The text of a file. A failure is reported, with `severity` if the file is only missing."""
         try:
             raw = self.files.read(locate(src, self.reader.document.path))
-            text = raw.decode("utf-8-sig").replace("\r\n", "\n")
+            text = decoded(raw).replace("\r\n", "\n")
         except Forbidden as error:
             self.reader.report(node.line, "forbidden-src", str(error), "keep the file beside the chart")
             raise
         except Unreadable as error:
             self.reader.report(node.line, "missing-file", str(error), "paths start at the chart", severity)
             raise
-        except UnicodeDecodeError as error:
-            self.reader.report(node.line, "encoding", f"{src!r} is not UTF-8: {error}", "save it as UTF-8")
+        except (UnicodeError, LookupError) as error:
+            self.reader.report(node.line, "encoding", f"cannot decode {src!r}: {error}", "save it as UTF-8")
             raise Unreadable(src) from None
-        self.reader.note(text.split())
+        self._note(node, text)
         return text
+
+    def _note(self, node: Node, text: str) -> None:
+        if node.tag == "script":  # where lines break matters in both languages, and indentation in Python
+            lines = [line for line in text.split("\n") if line.strip()]
+            indents = [len(line) - len(line.lstrip()) for line in lines]
+            ranks = {indent: rank for rank, indent in enumerate(sorted(set(indents)))}
+            python = self.reader.document.datamodel == "python"
+            self.reader.note([words(line) for line in lines], [ranks[i] for i in indents if python])
+        else:
+            self.reader.note(words(text))

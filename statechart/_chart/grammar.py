@@ -6,7 +6,9 @@ close to a real name. Elsewhere it is a warning. Other namespaces belong to othe
 
 from __future__ import annotations
 
+import functools
 import hashlib
+import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -67,6 +69,17 @@ RULES = {
 _HOLDS_VALUE = frozenset({"data", "content", "assign", "script"})
 _ALL_ATTRIBUTES = frozenset(name for rule in RULES.values() for name in rule.attributes)
 _SYNONYMS = {"guard": "cond", "condition": "cond", "when": "cond", "if": "cond", "to": "target"}
+_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
+
+
+def words(text: str) -> list[str]:
+    """A text without its layout. Space within quotes is not layout."""
+    return _WORD.findall(text) if "'" in text or '"' in text else text.split()
+
+
+@functools.lru_cache(256)
+def _resembles(namespace: str, ours: str, cutoff: float) -> bool:
+    return nearest(namespace, [ours], cutoff) is not None
 
 
 def split(name: str) -> tuple[str, str]:
@@ -75,6 +88,7 @@ def split(name: str) -> tuple[str, str]:
     return namespace[1:], local
 
 
+@functools.lru_cache(1024)
 def _misspelt(word: str, choices: frozenset[str]) -> str | None:
     """The real name that `word` is close to. Two swapped letters count, however short the word."""
     bare = {choice.removeprefix("sc:"): choice for choice in sorted(choices)}
@@ -128,7 +142,7 @@ class Reader:
             last = max(self.tree.line(inner) for inner in element.iter("*"))
             self.document.silenced.append((node.line, last, frozenset(codes.replace(",", " ").split())))
         facts = (item for item in node.attributes.items() if item[0] != "version")
-        self.note(tag, sorted((name, value.split()) for name, value in facts))
+        self.note(tag, sorted((name, words(value)) for name, value in facts))
         return node
 
     def children(self, node: Node) -> Iterator[Node]:
@@ -148,9 +162,15 @@ class Reader:
                 yield child
             elif namespace in (SCXML, "", EXTENSIONS):
                 self._unknown_element(node, tag, line, ours=namespace == EXTENSIONS)
-            elif tag in allowed and nearest(namespace, [SCXML], 0.85):
+            elif tag in allowed and _resembles(namespace, SCXML, 0.85):
                 self.report(line, "namespace", f"<{tag}> is in the namespace {namespace!r}", f"use {SCXML}")
         self.note("end")
+
+    def holds_only_foreign(self, node: Node) -> bool:
+        """Whether all of its content is other tools' elements."""
+        texts = [node.element.text, *(child.tail for child in node.element)]
+        namespaces = {split(str(child.tag))[0] for child in node.element}
+        return namespaces.isdisjoint((SCXML, "", EXTENSIONS)) and not "".join(filter(None, texts)).strip()
 
     def _stray_text(self, node: Node, text: str | None, line: int) -> None:
         if text and not text.isspace():
@@ -168,7 +188,7 @@ class Reader:
             if f"sc:{local}" in _ALL_ATTRIBUTES:
                 hint = f"its prefix must stand for {EXTENSIONS}"
             self.report(node.line, "unknown-attribute", f"{local!r} on <{node.tag}> has a wrong prefix", hint)
-        elif nearest(namespace, [EXTENSIONS], 0.8) or (
+        elif _resembles(namespace, EXTENSIONS, 0.8) or (
             node.element.nsmap.get("sc") == namespace and f"sc:{local}" in _ALL_ATTRIBUTES
         ):
             message = f"{local!r} is in the namespace {namespace!r}, where it does nothing"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import copy
 import json
 import re
@@ -16,23 +17,21 @@ from statechart._values import Xml
 
 Element = etree._Element
 
-# libxml2 wants the declaration first. These find the blank space before it, after any BOM.
-_LEADING_SPACE = re.compile(
-    rb"(\xff\xfe)((?:[ \t\r\n]\0)+)|(\xfe\xff)((?:\0[ \t\r\n])+)|((?:\xef\xbb\xbf)?)([ \t\r\n]+)"
+_DECLARATION = re.compile(r"""\s*<\?xml\s[^>]*?encoding\s*=\s*["']([\w.:-]+)""", re.ASCII)
+_MARKUP = re.compile(
+    r"""<!--.*?-->|<!\[CDATA\[.*?]]>|<\?.*?\?>|<!ENTITY(?:"[^"]*"|'[^']*'|[^"'>])*+>|(<)[^/!?]""", re.DOTALL
 )
-_MARKUP = re.compile(r"<!--.*?-->|<!\[CDATA\[.*?]]>|<\?.*?\?>|(<)[^/!?]", re.DOTALL)
 _NEWLINE = re.compile(r"\r\n?")
 
+_ENCODING_HINT = 'save the file as UTF-8, or name its encoding: <?xml version="1.0" encoding="windows-1252"?>'
 _HINTS = (
-    (
-        r"encoding|UTF-8",
-        'save the file as UTF-8, or name its encoding: <?xml version="1.0" encoding="windows-1252"?>',
-    ),
     (r"amplification|loop", "entities that expand this much are refused"),
     (r"Entity '.*' not defined|external entity", "external entities are refused, and HTML's are not XML"),
     (r"Unescaped '<'|invalid element name", "write < as &lt;, or put a script in <![CDATA[ ]]>"),
     (r"EntityRef|no name", "write & as &amp;, so && is &amp;&amp;"),
     (r"prefix sc\b", 'add xmlns:sc="urn:statechart:extensions" to <scxml>'),
+    (r"mismatch|Premature end", "close each element, with /> or an end tag"),
+    (r"redefined", "an element has each attribute once"),
     (r"AttValue", "put the value in straight quotes"),
     (r"empty|Start tag expected", "a chart is an XML document whose root is <scxml>"),
 )
@@ -48,9 +47,9 @@ class Tree:
         return self.starts[element]
 
 
-def _parser(encoding: str | None, huge: bool = False) -> etree.XMLParser:
+def _parser(huge: bool = False) -> etree.XMLParser:
     return etree.XMLParser(
-        encoding=encoding,
+        encoding="utf-8",
         resolve_entities="internal",
         load_dtd=False,
         no_network=True,
@@ -60,41 +59,63 @@ def _parser(encoding: str | None, huge: bool = False) -> etree.XMLParser:
     )
 
 
+def decoded(raw: bytes) -> str:
+    """The text of a file, by its first bytes or else its XML declaration. Raises UnicodeError or LookupError."""
+    encoding: str = json.detect_encoding(raw)  # which tells the UTFs apart, with or without a BOM
+    if encoding == "utf-8" and (declared := _DECLARATION.match(raw[:1000].decode("latin-1"))):
+        # What could be read as ASCII is not UTF-16, whatever it says. Windows tools often write this.
+        encoding = encoding if declared[1].lower().startswith(("utf", "ucs", "unicode")) else declared[1]
+        if codecs.lookup(encoding).name in ("idna", "punycode", "raw-unicode-escape", "unicode-escape"):
+            raise LookupError(f"unknown encoding: {encoding}")  # Python's own, and no encodings of files
+    return raw.decode(encoding)
+
+
 def read_tree(source: str | bytes, file: str, limits: Limits) -> Tree:
     """Parse a document, or raise `ChartError` at the place where it stops being XML."""
-    encoding = "utf-8" if isinstance(source, str) else None
-    raw = source.encode("utf-8", "surrogatepass") if isinstance(source, str) else source
-    if len(raw) > limits.chart_bytes:
+    size = len(source.encode(errors="replace") if isinstance(source, str) else source)
+    if size > limits.chart_bytes:
         raise ChartError([Problem(file, 1, exceeded(limits, "chart_bytes", "the chart"), code="limit")])
-    skipped = 0
-    body = raw
-    if space := _LEADING_SPACE.match(raw):
-        mark, blank = (group for group in space.groups() if group is not None)
-        skipped, body = blank.count(b"\n"), mark + raw[space.end() :]
-    # libxml2 has bounds of its own, just above our defaults.
-    parser = _parser(encoding, huge=limits.chart_depth > 240 or len(raw) > 10_000_000)
     try:
-        root = etree.fromstring(body, parser)
-    except etree.XMLSyntaxError as error:
-        raise ChartError([_syntax_problem(error, raw, file, skipped, limits)]) from None
-    try:
-        text = raw.decode(encoding or root.getroottree().docinfo.encoding or "utf-8", "replace")
-    except LookupError:  # libxml2 knows more encodings than Python; only quoted lines suffer
-        text = raw.decode("ascii", "replace")
+        text = source if isinstance(source, str) else decoded(source)
+    except (UnicodeError, LookupError) as error:
+        raise ChartError([_encoding_problem(error, file)]) from None
     text = _NEWLINE.sub("\n", text.lstrip("\ufeff"))
-    return Tree(root, text.split("\n"), _start_lines(root, text, skipped))
+    lines = text.split("\n")
+    body = text.lstrip(" \t\n")  # libxml2 wants the declaration first
+    skipped = text.count("\n", 0, len(text) - len(body))
+    raw = body.encode("utf-8", "surrogatepass")
+    # libxml2 has bounds of its own, just above our defaults.
+    parser = _parser(huge=limits.chart_depth > 240 or len(raw) > 10_000_000)
+    try:
+        root = etree.fromstring(raw, parser)
+    except etree.XMLSyntaxError as error:
+        raise ChartError([_syntax_problem(error, lines, file, skipped, limits)]) from None
+    return Tree(root, lines, _start_lines(root, text, skipped))
+
+
+def _encoding_problem(error: Exception, file: str) -> Problem:
+    if not isinstance(error, UnicodeDecodeError):
+        return Problem(file, 1, str(error), _ENCODING_HINT, code="encoding")
+    before = error.object[: error.start].decode(error.encoding, "replace").split("\n")
+    after = error.object[error.start :][:200].decode(error.encoding, "replace").partition("\n")[0]
+    message = (
+        f"the byte 0x{error.object[error.start]:02x} does not fit the file's encoding ({error.encoding})"
+    )
+    return Problem(
+        file, len(before), message, _ENCODING_HINT, (before[-1][-100:] + after).strip(), code="encoding"
+    )
 
 
 def _syntax_problem(
-    error: etree.XMLSyntaxError, raw: bytes, file: str, skipped: int, limits: Limits
+    error: etree.XMLSyntaxError, lines: list[str], file: str, skipped: int, limits: Limits
 ) -> Problem:
-    line = max(error.lineno or 1, 1) + skipped
+    line = min(max(error.lineno or 1, 1) + skipped, len(lines))
     message = re.sub(r", line \d+, column \d+$", "", error.msg or "the document is empty").strip()
     if "Excessive depth" in message:
         return Problem(file, line, exceeded(limits, "chart_depth", "the nesting"), code="limit")
+    message = re.sub(r"(?<= line )\d+", lambda number: str(int(number[0]) + skipped), message)
     hint = next((hint for pattern, hint in _HINTS if re.search(pattern, message)), "")
-    quoted = b"".join(raw.split(b"\n", line)[line - 1 : line])[:400].replace(b"\0", b"")
-    source = quoted.decode(errors="replace").strip()
+    source = lines[line - 1][:1000].strip()[:200]
     return Problem(file, line, f"not well-formed XML: {message}", hint, source, code="xml")
 
 
@@ -137,7 +158,7 @@ def interpret(text: str) -> Any:
         pass
     if text.startswith("<"):
         try:
-            root = etree.fromstring(text.encode("utf-8", "replace"), _parser("utf-8"))
+            root = etree.fromstring(text.encode("utf-8", "replace"), _parser())
         except etree.XMLSyntaxError:
             pass
         else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import defaultdict
 from typing import Any, cast
 
 from statechart._chart.content import ContentReader
@@ -98,12 +99,13 @@ class _Parser:
         children: list[State] = []
         transitions: list[Transition] = []
         defaults: list[Node] = []
+        members: dict[str, list[Any]] = defaultdict(list)
         for child in self.reader.children(node):
             match child.tag:
                 case "state" | "parallel" | "final":
                     children.append(self._state(child, state, depth + 1))
                 case "history":
-                    state.histories += (self._state(child, state, depth),)
+                    members["history"].append(self._state(child, state, depth))
                 case "transition" if state.kind == "history":
                     defaults.append(child)
                 case "transition":
@@ -112,9 +114,14 @@ class _Parser:
                     inner = list(self.reader.children(child))
                     defaults += inner
                     if not inner:
-                        self.report(child.line, "empty", "<initial> has no <transition>", "add one")
+                        self.report(
+                            child.line, "empty", "<initial> has no <transition>", "add one", "warning"
+                        )
                 case _:
-                    self._member(child, state, depth)
+                    members[child.tag] += self._members(child, state, depth)
+        state.histories, state.invokes = tuple(members["history"]), tuple(members["invoke"])
+        state.onentry, state.onexit = tuple(members["onentry"]), tuple(members["onexit"])
+        state.data = tuple(members["datamodel"])
         state.children, state.transitions = tuple(children), tuple(transitions)
         state.last = len(document.states) - 1
         self._default(node, state, defaults)
@@ -130,26 +137,27 @@ class _Parser:
             hint = f"it is first used on line {first.line}; ids are unique in the whole chart"
             self.report(state.line, "duplicate-id", f"duplicate id {state.id!r}", hint)
 
-    def _member(self, node: Node, state: State, depth: int) -> None:
+    def _members(self, node: Node, state: State, depth: int) -> list[Any]:
+        """What a child element adds to its state's lists."""
         match node.tag:
-            case "onentry":
-                state.onentry += (self.content.block(node),)
-            case "onexit":
-                state.onexit += (self.content.block(node),)
+            case "onentry" | "onexit":
+                return [self.content.block(node)]
             case "datamodel":
-                state.data += tuple(self._data(child) for child in self.reader.children(node))
+                return [self._data(child) for child in self.reader.children(node)]
+            case "invoke":
+                return [self._invoke(node, state, depth)]
             case "script":
                 self.document.scripts.append(self.content.script(node))
-            case "invoke":
-                state.invokes += (self._invoke(node, state, depth),)
             case _:
                 if state.donedata is not None:
                     self.report(node.line, "conflict", "a second <donedata>", "keep one")
                 state.donedata = self.content.payload(node, list(self.reader.children(node)))
+        return []
 
     def _data(self, node: Node) -> Data:
         id = self.reader.required(node, "id")
-        if id in SYSTEM_VARIABLES or id.startswith("__"):
+        fixed = self.document.datamodel == "ecmascript" and id in ("undefined", "NaN", "Infinity")
+        if fixed or id in SYSTEM_VARIABLES or id.startswith("__"):
             self.report(node.line, "bad-value", f"the name {id!r} belongs to the system", "choose another")
         elif id and id in self.data_lines:
             hint = f"it is first declared on line {self.data_lines[id]}; all variables are global"
@@ -200,7 +208,8 @@ class _Parser:
             self.report(node.line, "empty", "<transition> has no event, cond or target", "add one")
         elif transition.cond is None and self.document.missing_guard == "error":
             trigger = f"on {' '.join(events)!r}" if events else "without an event"
-            message = f"missing guard: the transition from {source.id!r} {trigger} has no cond"
+            origin = f"from {source.id!r} " if source.id else ""
+            message = f"missing guard: the transition {origin}{trigger} has no cond"
             self.report(node.line, "missing-guard", message, 'write its condition, or cond="true" for always')
         if "sc:roles" in node.attributes:
             transition.roles = frozenset(node.attributes["sc:roles"].replace(",", " ").split())
@@ -214,7 +223,7 @@ class _Parser:
     def _declare(self, node: Node, events: tuple[str, ...]) -> None:
         try:
             schema = json.loads(node.get("sc:schema") or "null")
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             self.report(node.line, "bad-schema", f"sc:schema is not JSON: {error}", "it holds a JSON Schema")
             return
         if not events or not isinstance(schema, dict | None):

@@ -9,7 +9,7 @@ from statechart._chart.model import State, Transition
 from statechart._errors import suggestion
 
 # A suggestion compares with every id, so a chart with thousands of bad targets gets only so many.
-_SUGGESTION_WORK = 300_000
+_SUGGESTION_WORK = 30_000
 
 
 def resolve_targets(reader: Reader, pending: list[tuple[Transition, list[str]]]) -> None:

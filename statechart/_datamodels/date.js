@@ -1,8 +1,10 @@
 // A Date that reads the step's time and lives in UTC, so that every host gives the same result.
 (function (session) {
   "use strict";
-  const { RealDate } = session, proto = RealDate.prototype;
-  const hidden = (owner, key, value) => Object.defineProperty(owner, key, { value, writable: true, configurable: true });
+  const { Date: RealDate, Object, Math, Reflect, String } = session.builtins, proto = RealDate.prototype;
+  function hidden(owner, key, value) {
+    Object.defineProperty(owner, key, { value, writable: true, configurable: true });
+  }
 
   function parse(text) {
     text = String(text).trim();

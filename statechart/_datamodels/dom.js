@@ -1,11 +1,12 @@
 // The core of the DOM, for XML values (B.2.1). It reads only XML that lxml or this file wrote.
-(function () {
+(function (session) {
   "use strict";
+  const { Object, Map, WeakMap, String, TypeError } = session.builtins;
   const ELEMENT = 1, TEXT = 3, DOCUMENT = 9;
   const ENTITIES = { amp: "&", lt: "<", gt: ">", quot: '"', apos: "'" };
   const escape = (text, pattern) => text.replace(pattern, (c) => `&#${c.charCodeAt(0)};`);
   const unescape = (text) => text.replace(/&(#x?)?(\w+);/g, (_, number, name) =>
-    number ? String.fromCodePoint(parseInt(name, number === "#" ? 10 : 16)) : ENTITIES[name]);
+    number ? String.fromCodePoint(number === "#" ? +name : +("0x" + name)) : ENTITIES[name]);
   const nodeList = (items) => Object.defineProperty(items, "item", { value: (i) => items[i] ?? null });
   const attributesOf = new WeakMap(), childrenOf = new WeakMap(), parentOf = new WeakMap();
 
@@ -16,8 +17,8 @@
       childrenOf.set(this, []);
     }
     get parentNode() { return parentOf.get(this) ?? null; }
-    get childNodes() { return childrenOf.get(this).slice(); }
-    get children() { return childrenOf.get(this).filter((node) => node.nodeType === ELEMENT); }
+    get childNodes() { return nodeList(childrenOf.get(this).slice()); }
+    get children() { return nodeList(childrenOf.get(this).filter((node) => node.nodeType === ELEMENT)); }
     get firstChild() { return childrenOf.get(this)[0] ?? null; }
     get lastChild() { return childrenOf.get(this).at(-1) ?? null; }
     get nextSibling() { return sibling(this, 1); }
@@ -34,9 +35,10 @@
     }
     get data() { return this.nodeValue; }
     get attributes() {
-      return nodeList([...attributesOf.get(this)].map(([name, value]) => ({ name, value, nodeName: name, nodeValue: value })));
+      const all = [...attributesOf.get(this)];
+      return nodeList(all.map(([name, value]) => ({ name, value, nodeName: name, nodeValue: value })));
     }
-    get textContent() { return this.nodeValue ?? childrenOf.get(this).map((node) => node.textContent).join(""); }
+    get textContent() { return this.nodeValue ?? descendants(this).map((node) => node.nodeValue ?? "").join(""); }
     set textContent(text) {
       if (this.nodeType === TEXT) { this.nodeValue = String(text); return; }
       for (const node of this.childNodes) this.removeChild(node);
@@ -49,14 +51,17 @@
     removeAttribute(name) { attributesOf.get(this).delete(name); }
     getElementsByTagName(name) { return search(this, (node) => name === "*" || node.nodeName === name); }
     getElementsByTagNameNS(uri, name) {
-      return search(this, (node) => (uri === "*" || node.namespaceURI === uri) && (name === "*" || node.localName === name));
+      const inNamespace = (node) => uri === "*" || node.namespaceURI === uri;
+      return search(this, (node) => inNamespace(node) && (name === "*" || node.localName === name));
     }
     getElementById(id) { return search(this, (node) => node.getAttribute("id") === id)[0] ?? null; }
     createElement(name) { return new Node(ELEMENT, checked(name)); }
     createTextNode(text) { return new Node(TEXT, "#text", String(text)); }
     appendChild(node) { return this.insertBefore(node, null); }
     insertBefore(node, next) {
-      for (let above = this; above; above = above.parentNode) if (above === node) throw new TypeError("a node cannot contain itself");
+      for (let above = this; above; above = above.parentNode) {
+        if (above === node) throw new TypeError("a node cannot contain itself");
+      }
       if (next && next.parentNode !== this) throw new TypeError("not a child of this node");
       node.parentNode?.removeChild(node);
       const nodes = childrenOf.get(this);
@@ -72,20 +77,37 @@
     }
     replaceChild(node, old) { this.insertBefore(node, old); return this.removeChild(old); }
     cloneNode(deep) {
-      const copy = new Node(this.nodeType, this.nodeName, this.nodeValue);
-      attributesOf.set(copy, new Map(attributesOf.get(this)));
-      if (deep) for (const node of childrenOf.get(this)) copy.appendChild(node.cloneNode(true));
-      return copy;
+      const copies = new Map();
+      for (const node of deep ? [this, ...descendants(this)] : [this]) {
+        const copy = new Node(node.nodeType, node.nodeName, node.nodeValue);
+        attributesOf.set(copy, new Map(attributesOf.get(node)));
+        copies.set(node, copy);
+        if (node !== this) copies.get(node.parentNode).appendChild(copy);
+      }
+      return copies.get(this);
     }
     toString() {
-      // An empty comment keeps a text node apart from the one before it, so that it is read back the same.
       if (this.nodeType === TEXT) return escape(this.nodeValue, /[&<>\r]/g);
-      const inner = childrenOf.get(this).map((node, i, all) =>
-        (node.nodeType === TEXT && (all[i - 1]?.nodeType === TEXT || !node.nodeValue) ? "<!---->" : "") + node).join("");
-      if (this.nodeType === DOCUMENT) return inner;
-      const attributes = [...attributesOf.get(this)].map(([k, v]) => ` ${k}="${escape(v, /[&<>"\r\n\t]/g)}"`).join("");
-      return `<${this.nodeName}${attributes}${inner ? `>${inner}</${this.nodeName}>` : "/>"}`;
+      const out = [], waiting = [this];
+      for (let previous, item; (item = waiting.pop()) !== undefined; previous = item) {
+        if (typeof item === "string") out.push(item);
+        else if (item.nodeType !== TEXT) {
+          const children = childrenOf.get(item);
+          if (item.nodeType === ELEMENT) {
+            out.push(`<${item.nodeName}${attributeText(item)}${children.length ? ">" : "/>"}`);
+            waiting.push(children.length ? `</${item.nodeName}>` : "");
+          }
+          for (let i = children.length; i--; ) waiting.push(children[i]);
+        } else {
+          // An empty comment keeps a text node apart from the one before it, so that it is read back the same.
+          out.push(previous.nodeType === TEXT || !item.nodeValue ? "<!---->" : "", item.toString());
+        }
+      }
+      return out.join("");
     }
+  }
+  function attributeText(node) {
+    return [...attributesOf.get(node)].map(([key, value]) => ` ${key}="${escape(value, /[&<>"\r\n\t]/g)}"`).join("");
   }
   function checked(name) {
     if (!/^[^\s<>&"'=/!?]+$/.test(name)) throw new TypeError("not an XML name: " + name);
@@ -95,10 +117,17 @@
     const nodes = childrenOf.get(node.parentNode) ?? [];
     return nodes[nodes.indexOf(node) + offset] ?? null;
   }
+  // In document order, and without recursion, as the stack is small.
+  function descendants(root) {
+    const found = [], waiting = childrenOf.get(root).toReversed();
+    while (waiting.length) {
+      found.push(waiting.pop());
+      for (const child of childrenOf.get(found.at(-1)).toReversed()) waiting.push(child);
+    }
+    return found;
+  }
   function search(root, wanted) {
-    const found = [];
-    (function visit(node) { for (const child of node.children) { if (wanted(child)) found.push(child); visit(child); } })(root);
-    return nodeList(found);
+    return nodeList(descendants(root).filter((node) => node.nodeType === ELEMENT && wanted(node)));
   }
 
   function parse(text, nodeType = DOCUMENT) {
@@ -110,7 +139,9 @@
       else if (!name) current.appendChild(document.createTextNode(unescape(token.replace("<!---->", ""))));
       else {
         const element = current.appendChild(document.createElement(name));
-        for (const [, key, value] of rest.matchAll(/([^\s=]+)="([^"]*)"/g)) element.setAttribute(key, unescape(value));
+        for (const [, key, value] of rest.matchAll(/([^\s=]+)="([^"]*)"/g)) {
+          element.setAttribute(key, unescape(value));
+        }
         if (!rest.endsWith("/")) current = element;
       }
     }
@@ -122,5 +153,5 @@
     for (; node.parentNode; node = node.parentNode) place.unshift(childrenOf.get(node.parentNode).indexOf(node));
     return [node, place];
   }
-  return { Node, parse, locate };
+  return { Node, nodeList, parse, locate };
 })

@@ -13,23 +13,29 @@ import struct
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from importlib import resources
+from time import perf_counter, thread_time
+from types import MappingProxyType
 from typing import Any
 
 from statechart._chart.model import Document, Expression
-from statechart._codec import OMIT, decode, dumps, encode, export_variables, to_json
+from statechart._codec import OMIT, decode, dumps, encode, export_variables, max_depth, to_json
 from statechart._datamodels.protocol import DataModel, EvaluationError, Flaw, Host, Language, Options, failing
 from statechart._errors import Abort, SnapshotError
 from statechart._events import Event
 from statechart._limits import Limits, exceeded
 from statechart._values import UNDEFINED
 
+_PARTS = ("origins.js", "encode.js", "decode.js", "date.js", "dom.js")
+_SLOW = 0.001  # seconds
 _STACK_BYTES = 256 * 1024  # any more, and deep recursion crashes a thread with a small stack
-_WORD = re.compile(r"(?<![\w$.])(?!\d)[\w$]+")
-_STRING = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
+_WORD = re.compile(r"(?<![\w$])(?!\d)[\w$]+")
+_THROWS_A_VALUE = re.compile(r"""\bthrow\b(?!\s*(new\b|['"`{]))""")
+_STRING = re.compile(r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?""")
 _UNSETTLED = re.compile(r"_event|\+\+|--|`|\bdelete\b|\bnew\b|(?<![=!<>])=(?!=)|<<=|>>=|[\w$)\].]\s*\(")
 _LIKE_PYTHON = re.compile(
     r"\b(and|or|not|is|None|True|False|lambda|def|elif)\b|\bif\b.+\belse\b|\bfor \w+ in\b"
 )
+_PYTHON_HINT = 'this looks like Python, but the data model is ECMAScript: set datamodel="python" on <scxml>'
 
 # Says what is wrong with a piece of source, without running it. Brackets of both kinds catch `a) + (b`.
 _CHECKER = """(function (json) {
@@ -63,10 +69,14 @@ def _text(expression: Expression) -> str:
 
 
 class EcmaScript(Language):
+    FOREIGN_WORDS = MappingProxyType({"True": "true", "False": "false", "None": "null"})
+    FOREIGN_HINT = _PYTHON_HINT
+
     def __init__(self, document: Document, options: Options) -> None:
         super().__init__(document, options)
         self.sources: list[str] = []
         self._numbers: dict[str, int] = {}
+        self.slow: set[int] = set()  # the tasks that were slow when they last ran
         self._lock = threading.Lock()
         self._flaws: dict[tuple[str, str], Flaw | None] = {}
         self.uses_in = any(re.search(r"\bIn\b", expression.text) for expression in document.expressions)
@@ -83,7 +93,7 @@ class EcmaScript(Language):
     def create(self, host: Host) -> DataModel:
         return _Realm(self, host)
 
-    def flaws(self, expressions: Iterable[Expression]) -> list[tuple[Expression, Flaw]]:
+    def malformed(self, expressions: Iterable[Expression]) -> list[tuple[Expression, Flaw]]:
         check = None
         found = []
         for expression in expressions:
@@ -103,7 +113,7 @@ class EcmaScript(Language):
 
     def task(self, kind: str, *parts: Any) -> Callable[..., Any]:
         """A function that runs a task in a realm. Its second argument is ignored, unless `kind` is "set"."""
-        for _, flaw in self.flaws(part for part in parts if isinstance(part, Expression)):
+        for _, flaw in self.malformed(part for part in parts if isinstance(part, Expression)):
             return failing(flaw.message)
         number = self.number(kind, *(_text(p) if isinstance(p, Expression) else p for p in parts))
         if kind == "set":
@@ -157,9 +167,7 @@ class EcmaScript(Language):
 
 
 def _flaw(message: str, text: str) -> Flaw:
-    hint = ""
-    if _LIKE_PYTHON.search(_STRING.sub("0", text)):
-        hint = 'this looks like Python, but the data model is ECMAScript: set datamodel="python" on <scxml>'
+    hint = _PYTHON_HINT if _LIKE_PYTHON.search(_STRING.sub("0", text[:1000])) else ""
     return Flaw(f"not valid ECMAScript: {message}", hint)
 
 
@@ -188,12 +196,18 @@ class _Realm(DataModel):
             raise Abort("the ECMAScript context was discarded")
         language, host = self.language, self._host
         seed = struct.unpack("<4i", host.entropy()[:16])
-        setup = to_json([host.id, language.document.name, host.ioprocessors(), list(language.data), seed])
-        boot = _context(language.options.limits).eval(_source("runtime.js"))
-        self._call = boot(setup, _source("codec.js"), _source("date.js"), _source("dom.js"))
+        depth = max_depth(language.options.limits)
+        setup = to_json(
+            [host.id, language.document.name, host.ioprocessors(), list(language.data), seed, depth]
+        )
+        try:
+            boot = _context(language.options.limits).eval(_source("runtime.js"))
+            self._call = boot(setup, *map(_source, _PARTS))
+        except Exception as error:
+            raise self._exhausted("seconds" if "interrupted" in str(error) else "bytes") from error
         return self._call
 
-    def run(self, number: int, argument: Any) -> Any:
+    def run(self, number: int, argument: Any, in_step: bool = True) -> Any:
         host = self._host
         source = event = active = None
         if number not in self._known:
@@ -203,19 +217,42 @@ class _Realm(DataModel):
             event, self._event = _event_text(self._event), None
         if self.language.uses_in and host.view is not self._view:
             self._view, active = host.view, to_json(host.active_ids())
+        call = self._call or self._boot()
+        # The context's own limit is for one call. Slow calls must add up too, but reading the CPU time of a
+        # thread costs more than a quick call does, so the wall clock picks out the tasks that are worth it.
+        slow = self.language.slow
+        cpu = thread_time() if slow and number in slow else None
+        began = perf_counter()
         try:
-            reply = (self._call or self._boot())(number, source, argument, host.now, event, active)
+            reply = call(number, source, argument, host.now, event, active)
         except Exception as error:
             # Only what a script cannot catch gets here. The time limit counts the CPU of the whole process,
             # so it says nothing about the chart, and the chart must not branch on it.
             raise self._exhausted("seconds" if "interrupted" in str(error) else "bytes") from error
+        if perf_counter() - began > _SLOW:
+            if cpu is not None and in_step:
+                self._charge(thread_time() - cpu)
+            elif in_step:
+                slow.add(number)
+        elif cpu is not None:
+            slow.discard(number)
         if type(reply) is not str:
             return reply
         if reply[0] == "v":
             return reply[1:]
         if reply[0] == "e":
             raise EvaluationError(json.loads(reply[1:]))
+        # With no room even for an error, QuickJS throws null. So may a chart, if it throws values at all.
+        if reply == "n" and any(_THROWS_A_VALUE.search(e.text) for e in self.language.document.expressions):
+            raise EvaluationError("null")
         raise self._exhausted("bytes")
+
+    def _charge(self, seconds: float) -> None:
+        limits = self.language.options.limits
+        try:
+            self._host.meter.spend(int(limits.iterations * seconds / limits.ecmascript_seconds))
+        except Abort:
+            raise self._exhausted("seconds") from None
 
     def _exhausted(self, resource: str) -> Abort:
         self.close()
@@ -239,7 +276,7 @@ class _Realm(DataModel):
 
     def evaluate_data(self, id: str, expression: Expression) -> None:
         if self.language.task("data", id, expression)(self):
-            late = self.language.data[id] not in self.language.early
+            late = all(data.id != id for data in self.language.early)
             self._late = [*(self._late or ()), *([id] if late else ())]
 
     def run_global_script(self, script: Expression) -> None:
@@ -249,7 +286,7 @@ class _Realm(DataModel):
         if self._call is None and self.alive and not self.language.data:
             return {"variables": {}}
         try:
-            return json.loads(self.run(self.language.number("dump", lenient), None))
+            return json.loads(self.run(self.language.number("dump", lenient), None, in_step=False))
         except EvaluationError as error:
             raise SnapshotError(str(error)) from None
         except RecursionError:
@@ -267,7 +304,7 @@ class _Realm(DataModel):
             self._rebuild(start or {"at": self._started, "given": {}, "late": []})
         if record["variables"] or "random" in record or self._call is not None:
             try:
-                self.run(self.language.number("load", migrating), to_json(record))
+                self.run(self.language.number("load", migrating), to_json(record), in_step=False)
             except EvaluationError as error:
                 raise ValueError(str(error)) from None
 
@@ -295,7 +332,7 @@ class _Past:
 
     def __init__(self, host: Host, now: float) -> None:
         self.id, self.ioprocessors, self.entropy = host.id, host.ioprocessors, host.entropy
-        self.now = now
+        self.now, self.meter = now, host.meter
         self.view = self.active_ids = list
 
 

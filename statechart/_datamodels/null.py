@@ -46,7 +46,7 @@ class Null(Language):
     def create(self, host: Host) -> DataModel:
         return _Nothing(self, host)
 
-    def flaws(self, expressions: Iterable[Expression]) -> list[tuple[Expression, Flaw]]:
+    def malformed(self, expressions: Iterable[Expression]) -> list[tuple[Expression, Flaw]]:
         legal = {"cond": _IN, "value": _QUOTED}
         flaw = Flaw(_NO_DATA, 'use datamodel="ecmascript" or "python"')
         return [(e, flaw) for e in expressions if e.kind not in legal or not legal[e.kind].fullmatch(e.text)]

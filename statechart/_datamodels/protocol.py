@@ -9,9 +9,11 @@ ends the step. Values that leave or enter a data model are copies.
 from __future__ import annotations
 
 import contextlib
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any, NamedTuple, NoReturn, Protocol
 
 from statechart import _values
@@ -20,6 +22,9 @@ from statechart._datamodels.meter import Meter
 from statechart._errors import Abort
 from statechart._events import Event
 from statechart._limits import Limits, exceeded
+
+_STRINGS = r""" '(?:[^'\\]|\\.)*+'? | "(?:[^"\\]|\\.)*+"? | `[^`]*`? """
+_BARE_WORD = re.compile(rf"{_STRINGS} | (?<![\w$.]) (\w+) (?! [\w$] | \s*(?: : | =(?!=) ) )", re.VERBOSE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,6 +133,11 @@ class DataModel(ABC):
 
 
 class Language(ABC):
+    FOREIGN_WORDS: Mapping[str, str] = MappingProxyType(
+        {}
+    )  # the other language's literals, and our own for them
+    FOREIGN_HINT = ""
+
     def __init__(self, document: Document, options: Options) -> None:
         self.document = document
         self.options = options
@@ -139,7 +149,21 @@ class Language(ABC):
         """A data model in which every `<data>` is declared and empty."""
 
     @abstractmethod
-    def flaws(self, expressions: Iterable[Expression]) -> list[tuple[Expression, Flaw]]: ...
+    def malformed(self, expressions: Iterable[Expression]) -> list[tuple[Expression, Flaw]]:
+        """The expressions that do not compile."""
+
+    def flaws(self, expressions: Iterable[Expression]) -> list[tuple[Expression, Flaw]]:
+        """Those, and the ones that use a literal of the other language, which would be an unknown name."""
+        listed = list(expressions)
+        found = dict(self.malformed(listed))
+        texts = [e.text for e in self.document.expressions if e.kind in ("script", "variable")]
+        defined = {*self.data, *self.options.functions, *re.findall(r"\w+", " ".join(texts))}
+        for expression in listed:
+            for word in _BARE_WORD.findall(expression.text) if expression.kind != "script" else ():
+                if word in self.FOREIGN_WORDS and word not in defined:
+                    flaw = Flaw(f"{word} is not defined: write {self.FOREIGN_WORDS[word]}", self.FOREIGN_HINT)
+                    found.setdefault(expression, flaw)
+        return list(found.items())
 
     @abstractmethod
     def condition(self, expression: Expression) -> Callable[[Any], object]: ...

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
-from types import CellType, CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any, NoReturn
 
 from statechart import _values
@@ -20,10 +20,10 @@ from statechart._chart.parser import SYSTEM_VARIABLES
 from statechart._codec import OMIT, Decoder, Encoder, is_flat
 from statechart._datamodels import restricted
 from statechart._datamodels.protocol import DataModel, EvaluationError, Flaw, Host, Language, Options, failing
-from statechart._datamodels.python_compiler import Compiler, Rejected, code_objects, parse
+from statechart._datamodels.python_compiler import ECMASCRIPT_HINT, Compiler, Rejected, code_objects, parse
 from statechart._datamodels.restricted import METER
 from statechart._errors import Abort, SnapshotError
-from statechart._limits import Limits
+from statechart._limits import Limits, exceeded
 
 _TYPES = {kind.__name__: kind for kind in (Decimal, date, datetime, timedelta, timezone)}
 _NOT_DATA = SYSTEM_VARIABLES | {METER, "__builtins__", "__annotations__", "__doc__", "__warningregistry__"}
@@ -70,6 +70,9 @@ def _guarded(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Python(Language):
+    FOREIGN_WORDS = MappingProxyType({"true": "True", "false": "False", "null": "None", "undefined": "None"})
+    FOREIGN_HINT = ECMASCRIPT_HINT
+
     def __init__(self, document: Document, options: Options) -> None:
         super().__init__(document, options)
         self.names: dict[str, Any] = {
@@ -124,7 +127,7 @@ class Python(Language):
     def script(self, source: Expression) -> Callable[[Any, Any], object]:
         return self.raw(source)
 
-    def flaws(self, expressions: Iterable[Expression]) -> list[tuple[Expression, Flaw]]:
+    def malformed(self, expressions: Iterable[Expression]) -> list[tuple[Expression, Flaw]]:
         found = []
         for expression in expressions:
             self.raw(expression)
@@ -161,7 +164,7 @@ class Python(Language):
         self, array: Expression, item: Expression, index: Expression | None
     ) -> Callable[[Any], Iterable[object]]:
         variables = [item, index] if index else [item]
-        for variable, flaw in self.flaws(variables):
+        for variable, flaw in self.malformed(variables):
             return failing(f"{variable.text}: {flaw.message}")
         evaluate = self.raw(array)
 
@@ -180,7 +183,7 @@ class Python(Language):
         return rounds
 
     def is_settled(self, cond: Expression) -> bool:
-        if self.flaws([cond]):
+        if self.malformed([cond]):
             return False
         for node in ast.walk(parse(cond)):
             if isinstance(node, ast.NamedExpr) or (isinstance(node, ast.Name) and node.id == "_event"):
@@ -265,7 +268,7 @@ class _Variables(DataModel):
         return {
             name: value
             for name, value in self.scope.items()
-            if name not in _NOT_DATA and name not in rebuilt and type(value) is not _Clock
+            if name not in _NOT_DATA and name not in rebuilt and not (name == "now" and type(value) is _Clock)
         }
 
     @property
@@ -276,14 +279,20 @@ class _Variables(DataModel):
         variables = self._variables()
         if is_flat(variables):
             return {"variables": variables}
-        encoder = Encoder(self._encode_other, room=self.language.options.limits.snapshot_bytes // 2)
+        limits = self.language.options.limits
+        encoder = Encoder(self._encode_other, limits)
         record = dict.fromkeys(variables)
         for name, value in variables.items():
             try:
                 encoder.into(record, name, value)
-            except (_values.Unsupported, OverflowError, RecursionError, ValueError) as error:
-                why = "it is nested too deeply" if isinstance(error, RecursionError) else error
-                raise SnapshotError(f"the variable {name!r} cannot be kept: {why}") from None
+                continue
+            except RecursionError:
+                why = "it is nested too deeply"
+            except OverflowError:
+                why = exceeded(limits, "snapshot_bytes", "with it, the snapshot")
+            except (_values.Unsupported, ValueError) as error:
+                why = str(error)
+            raise SnapshotError(f"the variable {name!r} cannot be kept: {why}")
         return {"variables": record}
 
     def _encode_other(self, encoder: Encoder, value: Any) -> Any:
@@ -311,6 +320,9 @@ class _Variables(DataModel):
             exec(preamble, self.scope)
         elif rebuilt and language.options.lacks_trust:
             raise Abort(f"the chart's script needs trusted=True: {_HOW_TO_GRANT}")
+        if not migrating:  # the record says which are there, as a script may have deleted one
+            for name in language.data.keys() - rebuilt:
+                del self.scope[name]
         decoder = Decoder(functools.partial(self._decode_other, migrating))
         for name, encoded in record["variables"].items():
             if name in _NOT_DATA:

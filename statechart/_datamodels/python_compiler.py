@@ -25,6 +25,9 @@ from statechart._datamodels.restricted import METER, Metering, bound_names, obje
 _SCOPE, _GIVEN, _UNDECLARED = "<scope>", "<given>", "<undeclared>"
 _OWN_SCOPE = (ast.Lambda, ast.comprehension, ast.NamedExpr)
 _LIKE_ECMASCRIPT = re.compile(r"&&|\|\||===|!==|=>|!(?!=)|\+\+|\b(var|let|const|function|typeof|new)\b|\?.+:")
+ECMASCRIPT_HINT = (
+    "this looks like ECMAScript, but the data model is Python: write and, or, not, ==, True, None"
+)
 
 
 class Rejected(Exception):
@@ -39,27 +42,40 @@ def _undeclared(name: str) -> NoReturn:
     raise EvaluationError(f"cannot assign to {name!r}: no <data> declares it")
 
 
-def _dedented(text: str) -> str:
+def _layouts(expression: Expression) -> Iterator[str]:
+    """The ways to read source that is indented and wrapped to suit the XML around it, likeliest first."""
+    text = expression.text
     first, _, rest = text.partition("\n")
-    if first.strip() and not first.rstrip().endswith(":"):  # the script starts on the line of its tag
-        return f"{first.strip()}\n{textwrap.dedent(rest)}"
-    return text.lstrip() if first.strip() else textwrap.dedent(text)
+    if expression.kind != "script":
+        yield text
+        if rest and "#" not in text:
+            yield text.replace("\n", " ")
+    elif first.strip():  # it starts on the line of its tag
+        yield text.lstrip()
+        yield f"{first.strip()}\n{textwrap.dedent(rest)}"
+    else:
+        yield textwrap.dedent(text)
+        if code := re.search(r"^([ \t]+)[^\s#]", text, re.MULTILINE):  # a comment or a string is further left
+            yield re.sub(f"(?m)^{code[1]}", "", text)
 
 
 def parse(expression: Expression) -> ast.Module | ast.Expression:
     """The syntax tree of an expression, with no check but Python's own."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            if expression.kind == "script":
-                return ast.parse(_dedented(expression.text))
-            return ast.parse(expression.text, mode="eval")
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        hint = ""
-        if _LIKE_ECMASCRIPT.search(expression.text):
-            hint = "this looks like ECMAScript, but the chart's data model is Python: write and, or, not, =="
-        raise Rejected(
-            f"not valid Python: {getattr(error, 'msg', 'it is too deeply nested')}", hint
-        ) from None
+    mode = "exec" if expression.kind == "script" else "eval"
+    for text in _layouts(expression):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                tree = ast.parse(text, mode=mode)
+        except (SyntaxError, ValueError) as error:
+            cause = getattr(error, "msg", str(error))
+        except (RecursionError, MemoryError):
+            cause = "it is too deeply nested"
+        else:
+            assert isinstance(tree, ast.Module | ast.Expression)
+            return tree
+    raise Rejected(
+        f"not valid Python: {cause}", ECMASCRIPT_HINT if _LIKE_ECMASCRIPT.search(text[:1000]) else ""
+    )
 
 
 def code_objects(code: CodeType) -> Iterator[CodeType]:
@@ -107,9 +123,9 @@ class Compiler:
             for name in SYSTEM_VARIABLES.intersection(names):
                 raise Rejected(f"{name} is read-only")
         if not self.options.trusted and (reason := objection(tree) or self._withheld(tree)):
-            hint = (
-                "index a dict as d['key']; for more, pass a function in functions=, or load with trusted=True"
-            )
+            hint = "pass a function in functions=, or load with trusted=True"
+            if reason.startswith("the attribute"):
+                hint = f"read a dict as d['key'], not d.key as in ECMAScript; or {hint}"
             raise Rejected(f"{reason} is not allowed in restricted Python", hint, untrusted=True)
         return tree
 
@@ -132,7 +148,7 @@ class Compiler:
 
     def _metered(self, expression: Expression) -> Any:
         tree = self.checked(expression)
-        return tree if self.options.trusted else Metering().visit(tree)
+        return tree if self.options.trusted else Metering(tree).visit(tree)
 
     def code(self, tree: ast.Module | ast.Expression) -> CodeType:
         mode = "exec" if isinstance(tree, ast.Module) else "eval"

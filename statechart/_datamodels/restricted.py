@@ -11,27 +11,31 @@ METER = "<meter>"  # not an identifier, so that no chart can name it
 BUILTINS: dict[str, Any] = {
     name: getattr(builtins, name)
     for name in """
-    abs all any bool chr dict divmod enumerate float frozenset int isinstance len list max min ord range repr
-    reversed round set sorted str sum tuple zip
-    Exception ArithmeticError IndexError KeyError LookupError TypeError ValueError ZeroDivisionError
+    abs all any bin bool chr dict divmod enumerate filter float format frozenset hex int isinstance iter len list
+    map max min next oct ord pow range repr reversed round set sorted str sum tuple zip
+    Exception ArithmeticError AssertionError AttributeError IndexError KeyError LookupError NameError
+    OverflowError RuntimeError StopIteration TypeError ValueError ZeroDivisionError
     """.split()  # noqa: SIM905
 }
 
 ATTRIBUTES = frozenset(
     """
-    name data type sendid origin origintype invokeid actor roles raw location
+    name data type sendid origin origintype invokeid actor roles raw location args
 
     capitalize casefold center count endswith find format index isalnum isalpha isascii isdecimal isdigit
     islower isnumeric isspace isupper join ljust lower lstrip partition removeprefix removesuffix replace rfind
     rindex rjust rpartition rsplit rstrip split splitlines startswith strip swapcase title upper zfill
+    encode decode isidentifier isprintable istitle
 
     append clear copy extend insert pop remove reverse sort fromkeys get items keys popitem setdefault update
     values add difference discard intersection isdisjoint issubset issuperset symmetric_difference union
+    difference_update intersection_update
 
-    bit_length is_integer hex is_finite is_nan is_zero normalize quantize to_integral_value
+    bit_count bit_length is_integer hex is_finite is_nan is_zero normalize quantize sqrt to_integral_value
 
     year month day hour minute second microsecond tzinfo days seconds microseconds total_seconds date time
     weekday isoweekday isoformat fromisoformat strftime timestamp fromtimestamp astimezone combine utc
+    isocalendar strptime toordinal utcoffset
     """.split()  # noqa: SIM905
 )
 
@@ -43,8 +47,11 @@ _SYNTAX = (
     *(ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp),
     *(ast.Expr, ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Delete, ast.Pass, ast.Assert, ast.Raise),
     *(ast.If, ast.For, ast.While, ast.Break, ast.Continue, ast.Try, ast.ExceptHandler),
-    *(ast.FunctionDef, ast.Return, ast.Global),
+    *(ast.FunctionDef, ast.Return, ast.Global, ast.Nonlocal, ast.NamedExpr),
+    *(ast.Match, ast.match_case, ast.MatchValue, ast.MatchSingleton, ast.MatchSequence, ast.MatchMapping),
+    *(ast.MatchStar, ast.MatchAs, ast.MatchOr),  # not MatchClass, which reads attributes
 )
+_REPEATING = (ast.For, ast.While, ast.comprehension, ast.FunctionDef, ast.Lambda)
 _GROWING = (ast.Add, ast.Mult, ast.Pow, ast.LShift, ast.Mod)
 
 
@@ -52,8 +59,10 @@ def bound_names(node: ast.AST) -> list[str]:
     """The names that one node binds or unbinds."""
     if isinstance(node, ast.Name):
         return [] if isinstance(node.ctx, ast.Load) else [node.id]
-    if isinstance(node, ast.FunctionDef | ast.ClassDef | ast.ExceptHandler):
+    if isinstance(node, ast.FunctionDef | ast.ClassDef | ast.ExceptHandler | ast.MatchAs | ast.MatchStar):
         return [node.name] if node.name else []
+    if isinstance(node, ast.MatchMapping):
+        return [node.rest] if node.rest else []
     if isinstance(node, ast.alias):
         return [node.asname or node.name.partition(".")[0]]
     return []
@@ -76,8 +85,10 @@ def objection(tree: ast.AST) -> str | None:
                 return "assignment to a slice"
             case ast.FunctionDef(decorator_list=[_, *_]):
                 return "a decorator"
-            case ast.ExceptHandler(type=None) | ast.Try(finalbody=[_, *_]):
-                return "a bare except or a finally"  # either could swallow the end of the step
+            case ast.Try(finalbody=[_, *_]):
+                return "finally"  # it could swallow the end of the step
+            case ast.arg(arg="In"):
+                return "a parameter named In"  # calls by that name are not metered
     return None
 
 
@@ -91,12 +102,30 @@ def _is_number(node: ast.expr) -> bool:
 
 
 class Metering(ast.NodeTransformer):
+    def __init__(self, tree: ast.AST) -> None:
+        # What reads a whole value without growing it is only worth counting where it may be repeated.
+        self.repeats = any(isinstance(node, _REPEATING) for node in ast.walk(tree))
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        self.generic_visit(node)
+        for position, op in enumerate(node.ops if self.repeats else ()):
+            if isinstance(op, ast.In | ast.NotIn):
+                node.comparators[position] = _metered("scanned", node.comparators[position])
+        return node
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
+        self.generic_visit(node)
+        copies = isinstance(node.slice, ast.Slice) and isinstance(node.ctx, ast.Load)
+        return _metered("sized", node) if copies and self.repeats else node
+
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
         if isinstance(node.op, ast.Add):
             return node if _is_number(node.left) or _is_number(node.right) else _metered("sized", node)
         if isinstance(node.op, _GROWING):
             return _metered(type(node.op).__name__, node.left, node.right)
+        if self.repeats:
+            node.left = _metered("sized", node.left)
         return node
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.stmt:
@@ -145,6 +174,23 @@ class Metering(ast.NodeTransformer):
         return node
 
     visit_comprehension = visit_For
+
+    def visit_ExceptHandler(self, node: ast.ExceptHandler) -> ast.AST:
+        self.generic_visit(node)
+        # A bare except would also catch the end of the step.
+        node.type = node.type or ast.Attribute(ast.Name(METER, ast.Load()), "catchable", ast.Load())
+        return node
+
+    def visit_Assert(self, node: ast.Assert) -> ast.stmt:
+        # As a raise, since python -O drops assertions, and a chart must do the same in every process.
+        self.generic_visit(node)
+        error = _metered("assertion", *([node.msg] if node.msg else []))
+        return ast.If(node.test, [ast.Pass()], [ast.Raise(error, None)])
+
+    def visit_match_case(self, node: ast.match_case) -> ast.AST:
+        node.guard = node.guard and self.visit(node.guard)  # but a pattern must stay a literal
+        node.body = [self.visit(statement) for statement in node.body]
+        return node
 
     def visit_While(self, node: ast.While) -> ast.stmt:
         self.generic_visit(node)

@@ -1,26 +1,36 @@
 // The inside of an ECMAScript session. Python calls the one function that this returns.
 //
 // Only booleans, numbers and JSON text cross the border, and everything is caught and turned into text in
-// here, where the time limit applies. A reply that starts with "v" is a value, "e" an error.execution, and "m"
-// exhausted memory. The other scripts arrive as text, and are compiled when first needed.
-(function (setup, codecSource, dateSource, domSource) {
+// here, where the time limit applies. A reply that starts with "v" is a value, "e" an error.execution, "m"
+// exhausted memory, and "n" a thrown null, which may be either. The other scripts arrive as text, and are compiled
+// when first needed.
+(function (setup, origins, encode, decode, date, dom) {
   "use strict";
+  // A chart may use these names for its own variables.
+  const builtins = {
+    G: globalThis, Object, Function, Array, Map, Set, WeakMap, RegExp, Date, JSON, Math, Reflect, Number, String,
+    BigInt, Error, TypeError, InternalError,
+  };
   const G = globalThis, evaluate = eval, { parse, stringify } = JSON;
-  const { defineProperty, freeze } = Object;
-  const [sessionid, name, ioprocessors, declared, seed] = parse(setup);
-  const RealDate = Date;
-  const compiled = [], loops = [];
-  const self = { now: 0, random: seed, drawn: false, declared, RealDate };
-  let codec, dom, date, event, eventText, active = new Set();
+  const { defineProperty, freeze, keys } = Object, { isArray } = Array;
+  const [sessionid, name, ioprocessors, declared, seed, depth] = parse(setup);
+  const sources = { origins, encode, decode, date, dom }, parts = {}, compiled = [], loops = [];
+  let event, eventText, active = new Set();
 
-  const getCodec = () => (codec ??= evaluate(codecSource)(self));
-  self.dom = () => (dom ??= evaluate(domSource)());
-  self.date = () => (date ??= evaluate(dateSource)(self));
-  self.hasDom = () => dom !== undefined;
+  const part = (key) => (parts[key] ??= evaluate(sources[key])(self));
+  const self = {
+    now: 0, random: seed, drawn: false, declared, depth, builtins, evaluate, part,
+    kinds: new Map([
+      [Object.prototype, "object"], [Array.prototype, "array"], [Date.prototype, "date"],
+      [Map.prototype, "dict"], [Set.prototype, "set"], [RegExp.prototype, "regexp"],
+    ]),
+    isNode: (value) => parts.dom !== undefined && value instanceof parts.dom.Node,
+    isOutOfMemory: (error) => error instanceof builtins.InternalError && error.message === "out of memory",
+  };
 
   // Nothing that differs between two runs of the same step may be visible.
   for (const key of ["performance", "WeakRef", "FinalizationRegistry", "Atomics", "queueMicrotask"]) delete G[key];
-  defineProperty(G, "Date", { get: self.date, configurable: true });
+  defineProperty(G, "Date", { get: () => part("date"), set: (value) => self.define("Date", value) });
   Math.random = function random() {
     const s = self.random;  // the sfc32 generator
     const t = (s[0] + s[1] + s[3]) | 0;
@@ -32,7 +42,7 @@
     return (t >>> 0) / 4294967296;
   };
 
-  const revive = (text) => (text.includes('"$"') ? getCodec().decode(parse(text)) : parse(text));
+  const revive = (text) => (text.includes('"$"') ? part("decode").value(parse(text)) : parse(text));
   const NO_ROLES = freeze([]);
   function currentEvent() {
     if (eventText !== undefined) {
@@ -47,11 +57,11 @@
     return event;
   }
   function system(key, get) {
-    defineProperty(G, key, { get, set() { throw new TypeError(key + " is read-only"); } });
+    defineProperty(G, key, { get, set() { throw new builtins.TypeError(key + " is read-only"); } });
   }
   for (const key in ioprocessors) freeze(ioprocessors[key]);
   const x = freeze({}), In = (id) => active.has(id);
-  self.ioprocessors = freeze(ioprocessors);
+  self.fixtures = [["_ioprocessors", freeze(ioprocessors)], ["_x", x], ["_event.roles", NO_ROLES], ["In", In]];
   system("_event", currentEvent);
   system("_sessionid", () => sessionid);
   system("_name", () => name ?? undefined);
@@ -67,7 +77,7 @@
   const expression = (text) => evaluate("(function(){return (" + text + "\n)})");
   function setter(text) {
     if (/^(_event|_sessionid|_name|_ioprocessors|_x)\s*[.[]/.test(text)) {
-      return () => { throw new TypeError("system variables are read-only"); };
+      return () => { throw new builtins.TypeError("system variables are read-only"); };
     }
     // Strict code refuses undeclared and read-only locations, but also names such as `package`.
     const body = "(" + text + "\n)=arguments[0]})";
@@ -84,7 +94,10 @@
 
   const compilers = {
     cond(text) { const f = expression(text); return () => !!f(); },
-    value(text, lenient) { const f = expression(text); return () => reply("v", getCodec().send(f(), lenient)); },
+    value(text, lenient) {
+      const f = expression(text);
+      return () => reply("v", part("encode").value(f(), lenient));
+    },
     assign(location, text) { const set = setter(location), f = expression(text); return () => { set(f()); }; },
     set(location) { const set = setter(location); return (text) => { set(revive(text)); }; },
     script: (text) => () => { evaluate(text); },
@@ -93,7 +106,7 @@
       return (position) => {
         if (position < 0) {
           const items = f();
-          if (!Array.isArray(items)) throw new TypeError("<foreach> needs an array");
+          if (!isArray(items)) throw new builtins.TypeError("<foreach> needs an array");
           loops.push([items.slice(), variable(item), index && variable(index)]);
           return items.length;
         }
@@ -105,36 +118,36 @@
     endForeach: () => () => { loops.pop(); },
     assignAll: () => (text) => {
       const values = revive(text);
-      for (const key of Object.keys(values)) G[key] = values[key];
+      for (const key of keys(values)) G[key] = values[key];
     },
     data: (id, text) => () => {
       const value = (G[id] = expression(text)());
-      return Object(value) === value && getCodec().harvest(id, value, false);
+      return builtins.Object(value) === value && part("origins").harvest(id, value, false);
     },
-    globalScript: (text, names) => () => { getCodec().runGlobalScript(text, names); },
-    dump: (lenient) => () => reply("v", getCodec().dump(lenient)),
-    load: (migrating) => (text) => { getCodec().load(parse(text), migrating); },
+    globalScript: (text, names) => () => { part("origins").runGlobalScript(text, names); },
+    dump: (lenient) => () => reply("v", part("encode").dump(lenient)),
+    load: (migrating) => (text) => { part("decode").load(parse(text), migrating); },
   };
 
   return function (number, source, argument, now, newEvent, newActive) {
     try {
       self.now = now;
       if (newEvent !== null) eventText = newEvent;
-      if (newActive !== null) active = new Set(parse(newActive));
+      if (newActive !== null) active = new builtins.Set(parse(newActive));
       if (source !== null) {
-        const [kind, ...parts] = parse(source);
+        const [kind, ...task] = parse(source);
         try {
-          compiled[number] = compilers[kind](...parts);
+          compiled[number] = compilers[kind](...task);
         } catch (error) {
           compiled[number] = () => { throw error; };
         }
       }
       return compiled[number](argument);
     } catch (error) {
-      if (error instanceof InternalError && error.message === "out of memory") return "m";
-      if (error === null) return "m";  // there was not even room for the error
+      if (self.isOutOfMemory(error)) return "m";
+      if (error === null) return "n";
       let text = "an error that cannot be shown";
-      try { text = String(error).slice(0, 1000); } catch {}
+      try { text = builtins.String(error).slice(0, 1000); } catch {}
       return reply("e", stringify(text));
     }
   };
