@@ -158,6 +158,13 @@ def test_initial_context():
     assert {f.where for f in pair.conversion.findings} == {"function 'double'", "variable 'base'"}
 
 
+@pytest.mark.parametrize("code", ["count += 1", "count = count + 1"])
+def test_a_variable_that_is_only_updated_comes_from_outside(code):
+    pair = acting(code, data={"count": 4})
+    pair.send("go")
+    assert pair.values("count") == (5, 5) and pair.codes == {"context"}
+
+
 def test_notify_reaches_the_outbox():
     pair = acting("notify('seen', n=1)")
     assert [(m.event, m.data) for m in pair.send("go").messages] == [("seen", {"n": 1})]
@@ -179,6 +186,7 @@ def test_names_stay_distinct():
     ("root", "code", "named"),
     [
         ("{name: a, transitions: [{event: go, guard: 'x >'}]}", "syntax", "x >"),
+        ("{name: a, transitions: [{guard: 'after(*log)'}]}", "code", "after"),
         ("{name: a, transitions: [{event: go, action: last = event}]}", "code", "event"),
         (
             "{name: t, initial: a, states: [{name: a}, {name: h, type: deep history, on exit: x = 1}]}",

@@ -148,6 +148,9 @@ def test_polled_guard():
     pair = imported(flat("transitions: [{guard: time > start + 5, target: b}]", "start = 1_800_000_000"))
     pair.advance(6)
     assert (pair.ours, pair.theirs) == ({"a"}, {"b"}) and "polled-guard" in pair.codes
+    pair = exported(pair.chart)
+    pair.advance(6)
+    assert (pair.ours, pair.theirs, pair.codes) == ({"a"}, {"b"}, {"polled-guard"})
 
 
 def test_changing_delay():

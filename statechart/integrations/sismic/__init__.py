@@ -48,6 +48,8 @@ def from_sismic(source: str | os.PathLike[str] | Any, /) -> Conversion:
         _yaml.refuse(file, str(error))
     except RecursionError:
         _yaml.refuse(file, _TOO_DEEP, code="limit")
+    except ValueError as error:  # such as an f-string that Python 3.11 has no quotes left for
+        _yaml.refuse(file, f"it cannot be written as SCXML: {error}")
     try:
         Chart(conversion.text, file, Files(Limits()), "allow", Options(True, {}, Limits()))
     except ChartError as error:
@@ -64,3 +66,5 @@ def to_sismic(chart: Chart, /) -> Conversion:
         return exporter.report.close(_yaml.write(exporter.convert()))
     except RecursionError:
         _yaml.refuse(chart._document.file, _TOO_DEEP, code="limit")
+    except (ValueError, SyntaxError) as error:
+        _yaml.refuse(chart._document.file, f"its code cannot be written for Sismic: {error}")

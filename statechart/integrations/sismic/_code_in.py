@@ -73,6 +73,9 @@ class Translator:
         self.changing = {name for tree in trees[1:] for name in _syntax.bound(tree)}
         self.changing |= set(_first_arguments(calls, "setdefault"))
         self.bound = self.changing | _syntax.bound(trees[0])
+        # What is only ever updated, as in `count += 1`, has its first value from outside.
+        self.defined = {name for tree in trees for name in _syntax.defined(tree)}
+        self.defined |= set(_first_arguments(calls, "setdefault"))
         self.called = {call.func.id for call in calls if isinstance(call.func, ast.Name)}
         self.taken = self.bound.union(*map(_syntax.names, trees))
         self.renamed = {n: self.fresh(f"{n}_") for n in sorted(self.taken & {*SYSTEM_VARIABLES, "now"})}
@@ -299,7 +302,7 @@ class _Rewriter(_syntax.Scoped):
                 return node
         if self.is_local(name):
             return node
-        if name not in translator.bound and name not in _PROVIDED:
+        if name not in translator.defined and name not in _PROVIDED:
             self._free(name)
         return ast.Name(translator.renamed.get(name, name), node.ctx)
 
@@ -337,6 +340,9 @@ class _Rewriter(_syntax.Scoped):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         translator, place = self.translator, self.place
         arguments = [*node.args, *(k.value for k in node.keywords)]
+        spread = any(isinstance(a, ast.Starred) for a in node.args) or any(not k.arg for k in node.keywords)
+        if spread and self.offered(node.func) != "send":
+            return self.generic_visit(node)
         match self.offered(node.func), arguments:
             case "active", [state]:
                 return self._active(state)

@@ -186,6 +186,9 @@ class Exporter:
             guards = [self._roles(transition, place)]
             if transition.cond is not None and not transition.constant:
                 guards.append(self.writer.guard(transition.cond, place))
+                if not transition.events and "time" in _syntax.names(_syntax.expression(guards[-1] or "")):
+                    message = "Sismic tries it on every execute(), SCXML only after an event"
+                    self.report.warn("polled-guard", place.where, message)
             action = "\n".join(self.writer.block(transition.content, place)) or None
             target = self._target(transition.targets[0]).id if transition.targets else None
             if len(transition.targets) > 1:

@@ -68,6 +68,17 @@ def bound(scope: ast.AST) -> set[str]:
     return found - outer
 
 
+def defined(module: ast.AST) -> set[str]:
+    """The names that a module binds without first reading them."""
+    updates: set[ast.AST] = set()
+    for node in _own_nodes(module):
+        if isinstance(node, ast.AugAssign):
+            updates.add(node.target)
+        elif isinstance(node, ast.Assign):
+            updates.update(t for t in node.targets if isinstance(t, ast.Name) and t.id in names(node.value))
+    return {name for node in _own_nodes(module) if node not in updates for name in bound_names(node)}
+
+
 class Scoped(ast.NodeTransformer):
     """A transformer that knows which names are local where it stands."""
 
