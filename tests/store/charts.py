@@ -1,0 +1,49 @@
+"""The charts that the store's tests share."""
+
+import pytest
+
+import statechart
+from tests.helpers import chart
+
+DAY = 86400
+
+PAYMENT = """
+<datamodel><data id="amount" expr="100"/><data id="notes" expr="0"/></datamodel>
+<state id="open">
+  <onentry><send event="expire" delay="30d"/></onentry>
+  <transition event="expire" sc:roles="" cond="true" target="expired"/>
+  <transition event="note" cond="true"><assign location="notes" expr="notes + 1"/></transition>
+  <state id="created">
+    <transition event="authorize" cond="_event.data['amount'] == amount" target="authorized"/>
+  </state>
+  <state id="authorized">
+    <transition event="capture" sc:roles="reviewer admin" cond="true" target="captured"/>
+    <transition event="void" cond="true" target="created"/>
+  </state>
+</state>
+<final id="captured"><donedata><param name="paid" expr="amount"/></donedata></final>
+<final id="expired"/>
+"""
+
+COUNTER = """
+<datamodel><data id="count" expr="0"/></datamodel>
+<state id="counting">
+  <transition event="add" cond="true"><assign location="count" expr="count + 1"/></transition>
+  <transition event="stop" cond="true" target="stopped"/>
+</state>
+<final id="stopped"/>
+"""
+
+
+def payment(datamodel="python", **options):
+    return chart(PAYMENT, datamodel, 'name="payment"', **options)
+
+
+def counter(datamodel="python", **options):
+    return chart(COUNTER, datamodel, 'name="counter"', **options)
+
+
+def refusal(call, *arguments, **options):
+    with pytest.raises(statechart.Refused) as caught:
+        call(*arguments, **options)
+    return caught.value
