@@ -38,6 +38,7 @@ class Delays:
             self._add([invoke.finalize or () for invoke in state.invokes], [state])
             for transition in filter(None, (*state.transitions, state.initial)):
                 self._add([transition.content], transition.targets or [state])
+        self._anywhere = {event: _distinct(started.values()) for event, started in self._started.items()}
 
     def _add(self, blocks: Iterable[Block], states: Iterable[State]) -> None:
         for send in delayed_sends(blocks):
@@ -55,8 +56,12 @@ class Delays:
     def of(self, source: State, event: str | None) -> tuple[str, ...]:
         """States often share a name such as `timeout`, so the nearest timers hide the others."""
         started = self._started.get(event or "", {})
-        found = started.get(source)
-        if found is None:
-            related = [state for state in started if state.contains(source) or source.contains(state)]
-            found = [delay for state in related or started for delay in started[state]]
-        return tuple(dict.fromkeys(found))
+        if source in started:
+            return _distinct([started[source]])
+        related = [state for state in source.ancestors() if state in started]
+        related += filter(source.contains, started) if source.children else ()
+        return _distinct(started[state] for state in related) or self._anywhere.get(event or "", ())
+
+
+def _distinct(groups: Iterable[list[str]]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(delay for group in groups for delay in group))
