@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from statechart._engine.instance import Instance as Live
-from statechart._events import Message
+from statechart._events import Message, Step
 from statechart._handlers import Http
 from statechart._loading import Chart
 from statechart._reporting import logger
@@ -40,6 +40,19 @@ class Telemetry(Protocol):
 
     def handler(self, function: Callable[[Message], Any], trace: str | None) -> Callable[[Message], Any]:
         """A handler, plain or async, wrapped in a span."""
+
+
+class Keeper(Protocol):
+    """A driver that keeps instances elsewhere, and lends one to a scratch store for a step. Temporal's does."""
+
+    def seed(self) -> str:
+        """The source of a new instance's randomness."""
+
+    def exists(self, id: str) -> bool:
+        """Whether there is another instance of this id."""
+
+    def vet(self, row: InstanceRow, step: Step, kind: str) -> None:
+        """Raises `StepFailed` if the outcome of a step could not be kept."""
 
 
 class Recent:
@@ -99,6 +112,7 @@ class Context:
     recent: Recent = field(default_factory=Recent)
     listeners: list[Listener] = field(default_factory=list)
     workers: list[Callable[[], None]] = field(default_factory=list)  # how to wake those of this process
+    keeper: Keeper | None = None
 
     def transaction(self, connection: Any = None, write: bool = True) -> Transaction:
         if connection is None:

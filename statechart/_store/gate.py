@@ -149,7 +149,8 @@ class Gate:
                 gate.span("create", None),
             ):
                 return gate._repeat(cause, data, chart.name) or gate.refuse("exists", cause)
-            now, seed = float(context.clock()), os.urandom(16).hex()
+            now = float(context.clock())
+            seed = context.keeper.seed() if context.keeper else os.urandom(16).hex()
             digest = context.charts.pin(transaction, chart)
             row = InstanceRow(id, digest, chart.name, 0, 0, 0, 0, None, None, 0, now, now, "[]", "")
             address = context.http.location if context.http else None
@@ -259,9 +260,11 @@ class Gate:
         return step
 
     def _exists(self, id: str) -> bool:
-        query = "SELECT 1 FROM statechart_instances WHERE id = ?"
+        query, keeper = "SELECT 1 FROM statechart_instances WHERE id = ?", self.context.keeper
         try:
-            found = id.isprintable() and bool(self.transaction.rows(query, [id]))
+            found = id.isprintable() and bool(
+                keeper.exists(id) if keeper else self.transaction.rows(query, [id])
+            )
         except StoreError as error:
             self._trouble = error  # the engine reports it as a failed step, which it is not
             raise
@@ -303,6 +306,8 @@ class Gate:
             active=active,
             snapshot=text,
         )
+        if self.context.keeper:
+            self.context.keeper.vet(row, step, cause.kind)
         if self._unreachable:
             cause = cause._replace(detail={**(cause.detail or {}), "unreachable": self._unreachable})
         states = live.states
