@@ -35,7 +35,7 @@ from statechart._store.context import Context
 from statechart._store.database import Transaction
 from statechart._store.journal import Cause, Line
 from statechart._store.pinning import DamagedChart
-from statechart._store.records import INSTANCE_COLUMNS, InstanceRow, Receipt, entry_times
+from statechart._store.records import INSTANCE_COLUMNS, InstanceRow, Receipt, entry_times, microseconds
 
 FAILURES = (StepFailed, SnapshotError, ChartError, DamagedChart, MissingExtra)
 """What is wrong with one instance, and not with the database."""
@@ -71,7 +71,7 @@ def read_row(transaction: Transaction, id: str, lock: str = "") -> InstanceRow:
 
 def active_column(live: Live, before: dict[str, str], step: Step, now: float) -> str:
     """Each active state with the time it was entered; see `schema.py`."""
-    entered, stamp = set(step.entered), repr(now)
+    entered, stamp = set(step.entered), str(microseconds(now))
     ids = [state.id for state in live.root.configuration.members()]
     return to_json([f"{stamp if id in entered else before.get(id, stamp)} {id}" for id in ids])
 

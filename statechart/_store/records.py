@@ -105,8 +105,13 @@ class InstanceRow(NamedTuple):
 INSTANCE_COLUMNS = ", ".join(f"i.{name}" for name in InstanceRow._fields)
 
 
+def microseconds(seconds: float) -> int:
+    """A time of entry is a whole number, which every database reads from text alike."""
+    return max(min(round(seconds * 1e6), 2**62), -(2**62))
+
+
 def entry_times(active: str) -> dict[str, str]:
-    """The column `active`, as the text of the time at which each state was entered."""
+    """The column `active`, as the text of the microsecond at which each state was entered."""
     with snapshot.reading():
         return {id: since for since, _, id in (item.partition(" ") for item in json.loads(active))}
 
@@ -171,7 +176,7 @@ class Instance:
     @cached_property
     def entered_at(self) -> dict[str, float]:
         """When each active state was last entered, ancestors included."""
-        return dict(self._read(lambda _: {id: float(at) for id, at in entry_times(self._row.active).items()}))
+        return dict(self._read(lambda _: {id: int(at) / 1e6 for id, at in entry_times(self._row.active).items()}))
 
     @cached_property
     def definition(self) -> Chart:

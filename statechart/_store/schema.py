@@ -48,7 +48,7 @@ CREATE TABLE statechart_active (
     instance {name} NOT NULL,
     state {name} NOT NULL,
     name {name} NOT NULL,
-    since DOUBLE PRECISION NOT NULL,
+    since BIGINT NOT NULL,
     PRIMARY KEY (state, name, since, instance)
 ) {clustered};
 
@@ -108,34 +108,41 @@ _UNKNOWN = "an active state is not one of the chart''s"
 _FINISHED = "a finished instance cannot change"
 _DERIVED = "statechart_active follows statechart_instances, and cannot be edited"
 
-# `active` is a JSON list of "<time of entry> <id>". The time is read from the same text on the way in and on
-# the way out, so a row of statechart_active is found by its whole key and the table needs no second index.
-_SQLITE_PAIRS = "substr(value, instr(value, ' ') + 1), {row}.name, CAST(value AS REAL), {row}.id"
-_SQLITE_ADD = f"""
-    INSERT INTO statechart_active (state, name, since, instance)
-    SELECT {_SQLITE_PAIRS.format(row="NEW")} FROM json_each(NEW.active)"""
-_SQLITE_CHECK = f"""
-    SELECT RAISE(ABORT, '{_UNKNOWN}') WHERE json_array_length(NEW.active) = 0 OR EXISTS (
-        SELECT 1 FROM json_each(NEW.active) WHERE NOT EXISTS (
-            SELECT 1 FROM statechart_states
-            WHERE chart = NEW.chart AND state = substr(value, instr(value, ' ') + 1)))"""
-_SQLITE_REMOVE = f"""
-    DELETE FROM statechart_active WHERE (state, name, since, instance) IN (
-        SELECT {_SQLITE_PAIRS.format(row="OLD")} FROM json_each(OLD.active) {{condition}})"""
-_SQLITE_ABSENT = "WHERE OLD.name <> NEW.name OR instr({row}.active, json_quote(value)) = 0"
+# `active` is a JSON list of "<microsecond of entry> <id>", so it holds the whole key of each of its rows in
+# statechart_active, and that table needs no second index. SQLite's triggers have no loops: inserting into the
+# view statechart_moves stands in for one.
+_STATE = "substr(NEW.item, instr(NEW.item, ' ') + 1)"
+_SINCE = "CAST(NEW.item AS INTEGER)"
+_ENTER = "SELECT value, NEW.id, NEW.name, NEW.chart FROM json_each(NEW.active)"
+_LEAVE = "SELECT value, OLD.id, OLD.name, NULL FROM json_each(OLD.active)"
+_SOME = f"SELECT RAISE(ABORT, '{_UNKNOWN}') WHERE json_array_length(NEW.active) = 0"
+_SAME_CHART = "NEW.chart = OLD.chart AND NEW.name = OLD.name"
 
 _SQLITE = [
+    "CREATE VIEW statechart_moves (item, instance, name, chart) AS SELECT NULL, NULL, NULL, NULL WHERE 0",
+    f"""CREATE TRIGGER statechart_move INSTEAD OF INSERT ON statechart_moves BEGIN
+        DELETE FROM statechart_active WHERE NEW.chart IS NULL
+            AND state = {_STATE} AND name = NEW.name AND since = {_SINCE} AND instance = NEW.instance;
+        INSERT INTO statechart_active (state, name, since, instance)
+            SELECT coalesce(
+                (SELECT state FROM statechart_states WHERE chart = NEW.chart AND state = {_STATE}),
+                RAISE(ABORT, '{_UNKNOWN}')), NEW.name, {_SINCE}, NEW.instance
+            WHERE NEW.chart IS NOT NULL;
+    END""",
     f"""CREATE TRIGGER statechart_created AFTER INSERT ON statechart_instances BEGIN
-        {_SQLITE_CHECK}; {_SQLITE_ADD};
+        {_SOME};
+        INSERT INTO statechart_moves {_ENTER};
     END""",
     f"""CREATE TRIGGER statechart_moved AFTER UPDATE OF active, chart, name ON statechart_instances
-    WHEN NEW.active <> OLD.active OR NEW.chart <> OLD.chart OR NEW.name <> OLD.name BEGIN
-        {_SQLITE_CHECK};
-        {_SQLITE_REMOVE.format(condition=_SQLITE_ABSENT.format(row="NEW"))};
-        {_SQLITE_ADD} {_SQLITE_ABSENT.format(row="OLD")};
+    WHEN NEW.active <> OLD.active OR NOT ({_SAME_CHART}) BEGIN
+        {_SOME};
+        INSERT INTO statechart_moves
+            {_LEAVE} WHERE NOT ({_SAME_CHART} AND instr(NEW.active, '"' || value || '"'))
+            UNION ALL
+            {_ENTER} WHERE NOT ({_SAME_CHART} AND instr(OLD.active, '"' || value || '"'));
     END""",
     f"""CREATE TRIGGER statechart_deleted AFTER DELETE ON statechart_instances BEGIN
-        {_SQLITE_REMOVE.format(condition="")};
+        INSERT INTO statechart_moves {_LEAVE};
     END""",
     f"""CREATE TRIGGER statechart_finished
     BEFORE UPDATE OF chart, version, done, active, snapshot ON statechart_instances WHEN OLD.done BEGIN
@@ -163,13 +170,13 @@ _POSTGRES = [
             item := was ->> i;
             CONTINUE WHEN NOT anew AND jsonb_exists(becomes, item);
             DELETE FROM statechart_active WHERE state = split_part(item, ' ', 2) AND name = OLD.name
-                AND since = split_part(item, ' ', 1)::float8 AND instance = OLD.id;
+                AND since = split_part(item, ' ', 1)::bigint AND instance = OLD.id;
         END LOOP;
         FOR i IN 0 .. jsonb_array_length(becomes) - 1 LOOP
             item := becomes ->> i;
             CONTINUE WHEN NOT anew AND jsonb_exists(was, item);
             INSERT INTO statechart_active (state, name, since, instance)
-                SELECT state, NEW.name, split_part(item, ' ', 1)::float8, NEW.id FROM statechart_states
+                SELECT state, NEW.name, split_part(item, ' ', 1)::bigint, NEW.id FROM statechart_states
                 WHERE chart = NEW.chart AND state = substr(item, strpos(item, ' ') + 1);
             IF NOT FOUND THEN
                 RAISE check_violation USING MESSAGE = '{_UNKNOWN}';

@@ -8,12 +8,12 @@ from typing import Any
 
 from statechart._store.context import Context
 from statechart._store.database import Transaction
-from statechart._store.records import INSTANCE_COLUMNS, InstanceRow
+from statechart._store.records import INSTANCE_COLUMNS, InstanceRow, microseconds
 
 PAGE = 100
 
-Position = tuple[str, float, str]  # the chart's name, the time of entry and the id of the last one seen
-START: Position = ("", -1e300, "")
+Position = tuple[str, int, str]  # the chart's name, the microsecond of entry and the id of the last one seen
+START: Position = ("", -(2**62), "")
 
 # SQLite takes CROSS JOIN as an order to start from the index of active states.
 _IN_STATE = f"""
@@ -54,8 +54,8 @@ def page(context: Context, query: Query, after: Position, limit: int) -> list[tu
             filters = {condition: value for condition, value in given.items() if value is not None}
             sql = _BY_ID.format("".join(filters) + query.flags())
             rows = transaction.rows(sql, [after[2], *filters.values(), limit])
-            return [(("", 0.0, row[0]), InstanceRow(*row)) for row in rows]
-        before = 1e300 if query.before is None else query.before
+            return [(("", 0, row[0]), InstanceRow(*row)) for row in rows]
+        before = 2**62 if query.before is None else microseconds(query.before)
         for name in [query.chart] if query.chart else chart_names(transaction):
             if name >= after[0] and len(found) < limit:
                 start = (after if name == after[0] else START)[1:]
@@ -94,7 +94,7 @@ def due(context: Context, now: float, backoff: bool) -> Iterator[str]:
     rested = "AND (retry_at IS NULL OR retry_at <= ?)" if backoff else ""
     sql = f"""SELECT due, id FROM statechart_instances WHERE due <= ? AND (due, id) > (?, ?) {rested}
         ORDER BY due, id LIMIT {PAGE}"""
-    after: tuple[Any, ...] = START[1:]
+    after: tuple[Any, ...] = (-1e300, "")
     while True:
         with context.transaction(write=False) as transaction:
             found = transaction.rows(sql, [now, *after, *([now] if backoff else [])])
