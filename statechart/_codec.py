@@ -8,6 +8,7 @@ format, with tags of its own (`date`, `object`, `array`, `node`, ...) that are r
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
@@ -17,11 +18,12 @@ from zoneinfo import ZoneInfo
 
 from statechart._events import Event
 from statechart._limits import Limits
-from statechart._values import UNDEFINED, Unsupported, Xml, in_order
+from statechart._values import UNDEFINED, ReadOnly, Unsupported, Xml, in_order
 
 _SMALL = 2**53
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_JSON_ATOMS = frozenset({str, bool, type(None)})
+_JSON_ATOMS = frozenset({bool, type(None)})
+_BETWEEN_SURROGATES = re.compile("(?<=[\ud800-\udbff])(?=[\udc00-\udfff])")
 
 DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError, OSError)
 """What reading a damaged text can raise. OSError comes from the name of a time zone."""
@@ -39,6 +41,11 @@ def max_depth(limits: Limits) -> int:
     return max(200, 2 * limits.event_depth)
 
 
+def _is_plain_text(value: Any) -> bool:
+    """JSON would make one character of two surrogates in a row."""
+    return type(value) is str and (value.isascii() or not _BETWEEN_SURROGATES.search(value))
+
+
 def _zoned(tag: str, value: datetime | time) -> dict[str, Any]:
     record: dict[str, Any] = {"$": tag, "v": value.isoformat()}
     if isinstance(value.tzinfo, ZoneInfo) and value.tzinfo.key:
@@ -51,6 +58,7 @@ def _zoned(tag: str, value: datetime | time) -> dict[str, Any]:
 
 
 _SCALARS: dict[type, Callable[[Any], Any]] = {
+    str: lambda v: v if _is_plain_text(v) else {"$": "text", "v": _BETWEEN_SURROGATES.split(v)},
     int: lambda v: v if -_SMALL < v < _SMALL else {"$": "int", "v": hex(v)},
     float: lambda v: v if v - v == 0 else {"$": "float", "v": repr(v)},
     Decimal: lambda v: {"$": "decimal", "v": str(v)},
@@ -72,7 +80,9 @@ def is_flat(value: Any) -> bool:
         return False
     for key, item in value.items():
         kind = type(item)
-        if type(key) is not str or not (kind in _JSON_ATOMS or (kind is int and -_SMALL < item < _SMALL)):
+        if type(key) is not str or not key.isascii():
+            return False
+        if not ((kind is int and -_SMALL < item < _SMALL) or kind in _JSON_ATOMS or _is_plain_text(item)):
             return False
     return True
 
@@ -99,7 +109,7 @@ class Encoder:
         self._room -= len(value) + 2 if kind is str or kind is bytes else 2
         if self._room < 0:
             raise OverflowError
-        if kind in _JSON_ATOMS:
+        if kind in _JSON_ATOMS or (kind is str and value.isascii()):
             holder[key] = value
         elif kind in _SCALARS:
             holder[key] = _SCALARS[kind](value)
@@ -107,6 +117,8 @@ class Encoder:
             holder[key] = {"$": "ref", "id": self._share(id(value))}
         elif self._levels <= 0:
             raise RecursionError
+        elif kind is ReadOnly:
+            holder[key] = {"$": "readonly", "v": self._mutable(dict, value)}
         elif kind is tuple or kind is frozenset or kind is Event:
             self._levels -= 1
             holder[key] = {"$": kind.__name__.lower(), "v": self.items(in_order(value))}
@@ -132,7 +144,7 @@ class Encoder:
         if kind is set:
             return {"$": "set", "v": self.items(in_order(value))}
         if kind is dict:
-            if "$" in value or not all(type(key) is str for key in value):
+            if "$" in value or not all(map(_is_plain_text, value)):
                 return {"$": "dict", "v": [self.items(pair) for pair in value.items()]}
             encoded = dict.fromkeys(value)
             for key, item in value.items():
@@ -169,6 +181,7 @@ def _from_milliseconds(milliseconds: float | None) -> datetime | None:
 
 
 _READERS: dict[str, Callable[[dict[str, Any]], Any]] = {
+    "text": lambda r: "".join(r["v"]),
     "int": lambda r: int(r["v"], 16),
     "float": lambda r: float(r["v"]),
     "decimal": lambda r: Decimal(r["v"]),
@@ -223,6 +236,9 @@ class Decoder:
             return self._undefined
         if tag == "tuple":
             return tuple(None if item is OMIT else item for item in list(map(self.decode, record["v"])))
+        if tag == "readonly":
+            entries = self.decode(record["v"])
+            return ReadOnly(entries) if self._other else dict(entries)
         if tag == "event":
             return Event(*self.decode(record["v"]))
         if tag == "set" or tag == "frozenset":
@@ -243,6 +259,7 @@ class Decoder:
         if self._other is not None:
             return self._other(self, record, number)
         if tag == "function":
+            self.keep(number, OMIT)
             self.decode(record.get("v"))  # later values may refer to what it holds
             return OMIT
         raise ValueError(f"unknown type {tag!r}")

@@ -6,7 +6,7 @@ import enum
 from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from typing import Any
+from typing import Any, NoReturn
 from uuid import UUID
 
 from statechart._errors import StepFailed, UsageError
@@ -18,6 +18,23 @@ class Xml(str):
     """An XML document, as text. An ECMAScript chart sees a DOM."""
 
     __slots__ = ()
+
+
+class ReadOnly(dict[str, Any]):
+    """`_ioprocessors`, `_x` and their entries, in a Python chart. Keys can be read as attributes."""
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("system variables are read-only")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(name)
+        return self[name]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)  # so a copy is an ordinary dict
 
 
 class _Undefined(enum.Enum):

@@ -108,14 +108,16 @@ def test_a_deep_xml_value_is_kept():
         ("", "var bad = {get a() { return 1 }}"),
         ("", "var bad = new (class A {})"),
         ("", "var bad = []; for (let i = 0; i < 5000; i++) bad = [bad]"),
+        ("", "var bad = Object.defineProperty({}, 'a', {value: 1, enumerable: true})"),
         ("const bad = new WeakMap", ""),
+        ("const bad = doc.documentElement", ""),
         ("const bad = (function* () {})()", ""),
         ("class A { #n = 0; up() { this.#n++ } }; const bad = new A", ""),
         ("class A { #n = 0; up() { this.#n++ } }; class B extends A {}", "var bad = new B"),
     ],
 )
 def test_what_cannot_be_kept_names_its_variable(script, on_event):
-    machine = scripted(script, on_event).start()
+    machine = scripted(script, on_event, DATA).start()
     assert machine.send("e").errors == ()
     with pytest.raises(SnapshotError, match="'bad'"):
         machine.snapshot()

@@ -287,6 +287,8 @@ def test_system_variables():
         ("fs = [lambda n, k=k: n + k for k in (1, 2)]\nx = 0", "fs.reverse()\nx = fs[0](x * 2)"),
         ("def g():\n    n = 0\n    def f():\n        nonlocal n\n        n += 1\n        return n\n    return f\nf = g()", "x = f()"),  # noqa: E501
         ("x = 0\ndef f():\n    global x\n    x += 1", "f()"),
+        ("a = []", "a.append(_ioprocessors)\ntry: a[0].clear()\nexcept TypeError: x = len(a)"),
+        ("def g():\n    def f(n): return n and f(n - 1) + 2\n    return f\nf = g()\nx = 1", "x = f(x)"),
         ("f, g = min, max", "f, g = g, f\nx = f(1, 2)"),
         ("a = 1\nb = 2", "x = a\ndel a\na = x + 1"),
     ],
@@ -302,6 +304,10 @@ def test_a_restored_machine_is_one_that_never_stopped(script, on_event):
         assert text == live.snapshot()
         seen.add(restored.data["x"])
     assert len(seen) > 1
+
+
+def test_functions_are_not_data():
+    assert data_of(scripted("def f(): pass\nx = {'f': f, 'l': [f]}")) == {"x": {"l": [None]}}
 
 
 def test_a_deleted_variable_stays_deleted():

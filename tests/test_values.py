@@ -68,6 +68,13 @@ def test_a_value_comes_back_the_same(datamodel, value):
     assert repr(kept({"v": value}, datamodel)) == repr({"v": value})
 
 
+def test_two_surrogates_in_a_row_stay_two():
+    pair = chr(0xD83D) + chr(0xDE00)
+    assert kept(pair) == pair
+    assert kept({pair: 1}) == {pair: 1}
+    assert kept(pair, "ecmascript") == "😀"
+
+
 def test_an_integer_too_long_to_print_is_kept():
     assert kept(10**5000) == 10**5000
 

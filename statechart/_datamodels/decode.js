@@ -19,6 +19,7 @@
     decimal: exactNumber,
     datetime: newDate,
     timedelta: (v) => (v[0] * 86400 + v[1]) * 1000 + v[2] / 1000,
+    text: (v) => v.join(""),
     day: String, time: String, uuid: String, bytes: String,
   };
 

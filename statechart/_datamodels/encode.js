@@ -8,7 +8,7 @@
 
   function hasPrivateFields(proto) {
     for (; proto !== null && proto !== Object.prototype; proto = getPrototypeOf(proto)) {
-      if (/\.#[\w$]/.test(String(proto.constructor))) return true;
+      if (/\bthis\.#/.test(String(proto.constructor))) return true;
     }
     return false;
   }
@@ -101,8 +101,13 @@
       if (keeping && out.base === undefined && Reflect.ownKeys(value).length !== names.length) {
         return refuse("it has hidden or Symbol properties");
       }
-      const isPlain = (key) => key !== "$" && "value" in getOwnPropertyDescriptor(value, key);
-      if (keys(out).length > 1 || !names.every(isPlain)) return Object.assign(out, { v: pairs(value, names) });
+      let bare = keys(out).length === 1;
+      for (const key of names) {
+        const { writable } = getOwnPropertyDescriptor(value, key);
+        if (writable === false && keeping && !out.base && !out.lock) return refuse("it has a read-only property");
+        if (key === "$" || writable === undefined) bare = false;
+      }
+      if (!bare) return Object.assign(out, { v: pairs(value, names) });
       const plain = create(null);
       for (const key of names) put(plain, key, value[key]);
       return plain;
@@ -170,6 +175,9 @@
       const into = encoder(lenient ? "show" : "keep"), variables = create(null);
       for (const name of keys(G).sort()) {
         try {
+          if (!lenient && session.isNode(G[name]) && session.part("origins").constants.has(name)) {
+            throw new TypeError("a const cannot be pointed at a restored XML node: declare it with let");
+          }
           into(variables, name, G[name]);
         } catch (error) {
           if (error === null || session.isOutOfMemory(error)) throw error;

@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 from statechart import _values
 from statechart._chart.model import Document, Expression
 from statechart._chart.parser import SYSTEM_VARIABLES
-from statechart._codec import OMIT, Decoder, Encoder, is_flat
+from statechart._codec import OMIT, Decoder, Encoder, export_variables, is_flat
 from statechart._datamodels import restricted
 from statechart._datamodels.protocol import DataModel, EvaluationError, Flaw, Host, Language, Options, failing
 from statechart._datamodels.python_compiler import ECMASCRIPT_HINT, Compiler, Rejected, code_objects, parse
@@ -30,23 +30,6 @@ _NOT_DATA = SYSTEM_VARIABLES | {METER, "__builtins__", "__annotations__", "__doc
 _PURE_CALLS = frozenset(["In", "len", "abs", "min", "max", "sum", "any", "all", "bool", "int", "str"])
 _ANY_SIZE = Limits(event_bytes=2**31, event_depth=300)
 _HOW_TO_GRANT = "pass the chart to connect(charts=[...]) in this process"
-
-
-class _ReadOnly(dict[str, Any]):
-    """`_ioprocessors`, `_x` and their entries. Keys can be read as attributes."""
-
-    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
-        raise EvaluationError("system variables are read-only")
-
-    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in self:
-            raise AttributeError(name)
-        return self[name]
-
-    def __deepcopy__(self, memo: Any) -> dict[str, Any]:
-        return copy.deepcopy(dict(self), memo)
 
 
 def _aborting(cause: str) -> Callable[..., NoReturn]:
@@ -246,9 +229,11 @@ class _Variables(DataModel):
         if "_name" in mentioned:
             scope["_name"] = language.document.name
         if "_x" in mentioned:
-            scope["_x"] = _ReadOnly()
+            scope["_x"] = _values.ReadOnly()
         if "_ioprocessors" in mentioned:
-            scope["_ioprocessors"] = _ReadOnly({k: _ReadOnly(v) for k, v in host.ioprocessors().items()})
+            scope["_ioprocessors"] = _values.ReadOnly(
+                {k: _values.ReadOnly(v) for k, v in host.ioprocessors().items()}
+            )
         if "now" in mentioned and "now" not in scope and "now" not in language.names:
             scope["now"] = _Clock(host)
         self.scope = scope
@@ -296,8 +281,6 @@ class _Variables(DataModel):
         return {"variables": record}
 
     def _encode_other(self, encoder: Encoder, value: Any) -> Any:
-        if type(value) is _ReadOnly:
-            return encoder.items([dict(value)])[0]
         if type(value) is FunctionType:
             for key, code in self.language.functions.items():
                 if code is value.__code__:
@@ -343,6 +326,7 @@ class _Variables(DataModel):
                 raise Abort(f"the chart's functions need trusted=True: {_HOW_TO_GRANT}")
             if not migrating:
                 raise ValueError(f"the chart has no function {record.get('key') or record['name']!r}")
+            decoder.keep(number, OMIT)
             decoder.decode(record.get("v"))
             return OMIT
         cells = tuple(CellType() for _ in code.co_freevars)
@@ -356,6 +340,9 @@ class _Variables(DataModel):
         return function
 
     def export(self) -> dict[str, Any]:
+        if self.language.functions:  # one may sit inside a value, and would give the host a way to the scope
+            with contextlib.suppress(SnapshotError):
+                return export_variables(self.dump())
         result: dict[str, Any] = {}
         memo: dict[int, Any] = {}
         for name, value in self._variables().items():
