@@ -75,7 +75,10 @@ def check(
 
 
 def _names(names: Iterable[str]) -> Iterable[str]:
-    return [names] if isinstance(names, str) else names  # one name, never its letters
+    listed = [*names] if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    if not all(isinstance(name, str) for name in listed):
+        raise UsageError(f"a list of names is needed, not {names!r}")
+    return listed
 
 
 def _never_called() -> None:

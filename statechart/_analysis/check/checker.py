@@ -58,7 +58,7 @@ def examine(
             message = (
                 f"the search hit its bound of {bound:,} steps, so there may be faults that it did not find"
             )
-            hint = "what is reported holds, but nothing is proved: raise it with --bound, or bound="
+            hint = "what is reported holds, but nothing is proved of this chart: raise it with --bound, or bound="
             findings.append(subject.finding("bound-reached", "warning", program.document.root, message, hint))
     silence = _Silence(documents)
     findings = [f for f in dict.fromkeys(findings) if f.code not in ignore and not silence.covers(f)]

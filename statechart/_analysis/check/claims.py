@@ -16,9 +16,9 @@ from statechart._errors import UsageError, suggestion
 Kind: TypeAlias = Literal["never_without", "never_together"]
 
 
-def resolve(document: Document, kind: Kind, pairs: Iterable[object]) -> list[tuple[Kind, State, State]]:
+def resolve(document: Document, kind: Kind, pairs: object) -> list[tuple[Kind, State, State]]:
     claims = []
-    for pair in pairs:
+    for pair in pairs if isinstance(pairs, Iterable) else [pairs]:
         if not (
             isinstance(pair, tuple | list) and len(pair) == 2 and all(isinstance(id, str) for id in pair)
         ):

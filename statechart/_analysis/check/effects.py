@@ -90,6 +90,9 @@ class Effects:
         self.descriptors = {descriptor for t in transitions for descriptor in t.events}
         self._private = {descriptor for t in transitions if t.roles == frozenset() for descriptor in t.events}
         self._hears_errors = self.hears(EXECUTION)
+        # Plans ask for these again and again.
+        self._onexit = functools.cache(self._exit_code)
+        self._onentry = functools.cache(self._entry_code)
         self._arrivals: dict[Invoke, list[str]] = {}
         self._numbered: dict[str, list[str]] = {}  # descriptors that guess the id of an invocation
         for descriptor in sorted(self.descriptors):
@@ -127,11 +130,17 @@ class Effects:
         return ()
 
     def onexit(self, state: State) -> tuple[Code, ...]:
+        return self._onexit(state) if state.onexit or state.invokes else ()
+
+    def onentry(self, state: State) -> tuple[Code, ...]:
+        return self._onentry(state) if state.onentry or state.data else ()
+
+    def _exit_code(self, state: State) -> tuple[Code, ...]:
         codes = tuple(code for block in state.onexit for code in self.block(block))
         late = {name for i in state.invokes if sources.may_be_chart(i) for name in self.arrivals(i)}
         return codes + (_code(lambda outcomes, view: self._linger(outcomes, late)) if late else ())
 
-    def onentry(self, state: State) -> tuple[Code, ...]:
+    def _entry_code(self, state: State) -> tuple[Code, ...]:
         codes = tuple(code for block in state.onentry for code in self.block(block))
         if not (self.document.late and state.data):
             return codes

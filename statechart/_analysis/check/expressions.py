@@ -25,10 +25,6 @@ from statechart._datamodels.python_compiler import Rejected, parse
 from statechart._errors import suggestion
 from statechart._loading import loads
 
-_SPELLINGS = {
-    "python": {"true": "True", "false": "False", "null": "None", "undefined": "None"},
-    "ecmascript": {"True": "true", "False": "false", "None": "null"},
-}
 _DYNAMIC = re.compile(r"\b(globalThis|eval|exec|globals|Function)\b|\bthis\s*[.\[]|\bwith\s*\(|\bimport\s+\*")
 _MOST_SUGGESTIONS = 50  # each compares a name with every other
 
@@ -134,7 +130,7 @@ def expressions(subject: Subject, language: Language) -> Iterator[Finding]:
             if name not in declared and (name not in given or replaced):
                 suggestions += 1
                 hint = _hint(
-                    name, expression, document, declared if suggestions < _MOST_SUGGESTIONS else set()
+                    name, expression, language, declared if suggestions < _MOST_SUGGESTIONS else set()
                 )
                 message = f"{name!r} is not declared, in {_quoted(expression)}"
                 severity = "warning" if unsure else "error"
@@ -145,9 +141,10 @@ def _quoted(expression: Expression) -> str:
     return "the script" if expression.kind == "script" else f"`{expression.text[:100]}`"
 
 
-def _hint(name: str, expression: Expression, document: Document, declared: set[str]) -> str:
+def _hint(name: str, expression: Expression, language: Language, declared: set[str]) -> str:
+    document = language.document
     python = document.datamodel == "python"
-    if spelling := _SPELLINGS[document.datamodel].get(name):
+    if spelling := language.FOREIGN_WORDS.get(name):
         return f"the data model is {'Python' if python else 'ECMAScript'}: write {spelling}"
     if name in document.by_id and re.search(rf"\bIn\(\s*{re.escape(name)}\s*\)", expression.text):
         return f"quote the id: In('{name}')"

@@ -110,7 +110,7 @@ class _Expansion:
         else:
             eventless = self.configuration.eventless
             choice = self.plans.choice(self.configuration, EVENTLESS) if eventless else Choice(())
-            for enabled, outcomes in self._select(choice, start, frozenset(), True).items():
+            for enabled, outcomes in self._select(choice, start, frozenset(), once=True).items():
                 if enabled:
                     self._follow(self._plan(choice, enabled), outcomes, None, False)
                     continue
@@ -191,15 +191,16 @@ class _Expansion:
     def _offer(
         self, choice: Choice, name: str, outcomes: Outcomes, outer: bool, barred: frozenset[Transition]
     ) -> None:
-        for enabled, after in self._select(choice, outcomes, barred, False).items():
-            if name in (EXECUTION, COMMUNICATION) and not outer:
+        error = name in (EXECUTION, COMMUNICATION) and not outer
+        for enabled, after in self._select(choice, outcomes, barred, once=error).items():
+            if error:
                 after = merge({}, after.items(), Doubt.ERROR if enabled else Doubt.UNHANDLED)
             self._follow(self._plan(choice, enabled) if enabled else None, after, name, outer)
 
     def _select(
-        self, choice: Choice, outcomes: Outcomes, barred: frozenset[Transition], eventless: bool
+        self, choice: Choice, outcomes: Outcomes, barred: frozenset[Transition], once: bool
     ) -> Selections:
-        """Every result that selectTransitions can have."""
+        """Every result of selectTransitions. With `once`, a guard that throws again raises no second error."""
         selections: Selections = {(): outcomes}
         for chain in choice.chains:
             earlier, selections = selections, {}
@@ -213,7 +214,7 @@ class _Expansion:
                         key = enabled if transition in enabled else (*enabled, transition)
                         merge(selections.setdefault(key, {}), going.items())
                     thrown = self.effects.fail(going) if possible & THROWS else {}
-                    if thrown and eventless:  # the engine reports such a guard only once
+                    if thrown and once:
                         merge(thrown, going.items(), Doubt.UNHANDLED)
                     going = merge(thrown, going.items()) if possible & FALSE else thrown
                     if not going:

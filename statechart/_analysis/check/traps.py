@@ -24,8 +24,8 @@ class Traps:
         self.incoming: list[list[Edge]] = [[] for _ in search.nodes]
         for edge in subject.edges:
             self.incoming[edge.target].append(edge)
-        self.unexplored = set(range(len(search.nodes))) - search.explored
-        self.hopeful = closure(search.finished | self.unexplored, self._sources)
+        self.uncertain = closure(set(range(len(search.nodes))) - search.explored, self._sources)
+        self.hopeful = closure(search.finished, self._sources) | self.uncertain
         self.least: dict[str, Doubt] = {}
         for node in search.routes.order:
             self.least.setdefault(search.nodes[node].atomics, search.routes.costs[node][0])
@@ -54,10 +54,10 @@ class Traps:
             if closed and deadlocked.isdisjoint(inside) and (ends := list(filter(self._counts, component))):
                 traps.append((min(ends, key=search.routes.costs.__getitem__), component))
         # The states in which no instance has any hope, which are named with the first trap they lead to.
-        hopeless = {mark for node in doomed for mark in search.nodes[node].atomics}
-        hopeless.difference_update(*(search.nodes[node].atomics for node in self.hopeful))
-        if not (search.complete and self.has_final):
-            hopeless.clear()
+        hopeless: set[str] = set()
+        if traps and search.complete and self.has_final:
+            hopeless.update(*(search.nodes[node].atomics for node in doomed))
+            hopeless.difference_update(*(search.nodes[node].atomics for node in self.hopeful))
         seen: set[tuple[str, str | None]] = set()
         visited = set(self.hopeful)
 
@@ -109,7 +109,7 @@ class Traps:
         waits = _Waits(subject)
         holders: dict[State, list[int]] = {}
         for node in search.routes.order if waits.possible else ():
-            for state in search.atomic_states(node):
+            for state in () if node in self.uncertain else search.atomic_states(node):
                 if waits.awaited(state):
                     holders.setdefault(state, []).append(node)
         stuck: dict[int, list[State]] = {}
@@ -142,8 +142,7 @@ class Traps:
         moving = [
             node
             for node in nodes
-            if node in self.unexplored
-            or any(not exits.isdisjoint(edge.microstep.transitions) for edge in search.edges[node])
+            if any(not exits.isdisjoint(edge.microstep.transitions) for edge in search.edges[node])
         ]
         free = closure(
             moving, lambda n: [s for s in self._sources(n) if is_active(search.nodes[s].atomics, state)]
