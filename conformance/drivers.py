@@ -26,11 +26,11 @@ class Failed(Exception):
 
 @dataclass(slots=True)
 class Record:
-    """What was seen of a test. `steps` counts the start, each timer and each POST that was received."""
+    """What was seen of a test. `posts` counts the requests that went over a socket."""
 
     trace: list[str] = field(default_factory=list)
     logs: list[str] = field(default_factory=list)
-    steps: int = 0
+    warnings: list[str] = field(default_factory=list)
     posts: int = 0
 
 
@@ -43,7 +43,7 @@ class _Capture(logging.Handler):
         if record.name == "statechart.log":
             self.record.logs.append(record.getMessage())
         else:
-            self.record.trace.append(f"{record.levelname.lower()}: {record.getMessage()}")
+            self.record.warnings += record.getMessage().splitlines()
 
 
 @contextlib.contextmanager
@@ -66,7 +66,6 @@ class _CountedHttp:
         def post(message: statechart.Message) -> None:
             http.handler.function(message)
             record.posts += 1
-            record.steps += 1
 
         self.location = http.location
         self.attach = http.attach
@@ -118,7 +117,6 @@ class Driver(ABC):
             self.fire()
 
     def note(self, cause: str, step: statechart.Step) -> None:
-        self.record.steps += 1
         self.record.trace.append(f"{cause} at {self.now - _START:g} s")
         for microstep in step._microsteps:
             events = " ".join(name for transition in microstep.transitions for name in transition.events)
@@ -170,7 +168,6 @@ class Durable(Driver):
             self.record.trace.append(f"{entry.event} refused: {entry.refused}")
         else:
             self.note({"create": "start", "event": "POST"}.get(entry.kind, entry.kind), entry._step)
-            self.record.steps -= entry.kind == "event"  # counted by its sender
 
     def look(self) -> statechart.Instance:
         with self.listening() as store:

@@ -119,7 +119,6 @@ def post_is_answered_200(subject: Subject) -> None:
         finally:
             connection.close()
     driver.record.posts += 1
-    driver.record.steps += 1
     expect(set(driver.finish()), {"pass"}, "the final state")
     expect(subject.logs[1], '{"key1": "value1", "key2": "value2"}', "the event's data")
 

@@ -65,7 +65,7 @@ def account(result: Result) -> Iterator[str]:
     lines = [f"{verdict} {case.document.id} ({case.variant}, {case.mode}), section {case.document.section}"]
     lines.append(f"  assertion: {case.document.assertion}")
     lines += [f"  {line}" for line in (result.failure or "").splitlines()]
-    for title, items in (("trace", record.trace), ("log", record.logs)):
+    for title, items in (("trace", record.trace), ("log", record.logs), ("warnings", record.warnings)):
         if items:
             cut = f" (the last {_TRACE_LINES} lines)" if len(items) > _TRACE_LINES else ""
             lines += [f"  {title}{cut}:", *(f"    {item}" for item in items[-_TRACE_LINES:])]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import multiprocessing
+import os
 import signal
 import tempfile
 import time
@@ -116,9 +117,15 @@ def _child(suite: Path, scratch: Path) -> Iterator[Any]:
         ours.close()
 
 
+def _scratch() -> tempfile.TemporaryDirectory[str]:
+    """On a RAM disk if there is one, or most of a durable run is spent waiting for the disk to sync."""
+    in_memory = "TMPDIR" not in os.environ and os.access("/dev/shm", os.W_OK)
+    return tempfile.TemporaryDirectory(dir="/dev/shm" if in_memory else None, ignore_cleanup_errors=True)
+
+
 def run(cases: Iterable[Case], suite: Path, seconds: float) -> Iterator[Result]:
     """A case that hangs or crashes fails, and the rest go on in a new process."""
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, contextlib.ExitStack() as stack:
+    with _scratch() as scratch, contextlib.ExitStack() as stack:
         pipe = None
         for case in cases:
             pipe = pipe or stack.enter_context(_child(suite, Path(scratch)))

@@ -125,6 +125,8 @@ class _Request(BaseHTTPRequestHandler):
 
     def _read(self) -> tuple[str, int, Event, str | None]:
         headers = self.headers
+        if self.wire.ended:  # which the parser takes for the end of the headers
+            raise _Rejected(400, "the request was cut short")
         if self.command != "POST":
             raise _Rejected(405, "events are sent with POST")
         # Browsers put Origin on every POST. No page is served here, so each one is from another site.
@@ -151,7 +153,8 @@ class _Request(BaseHTTPRequestHandler):
         raw = "\r\n".join([self.requestline, *lines, "", body])
         name = parse_qs(query).get(_NAME, [headers.get(_NAME, "").strip()])[0]
         key = headers.get("Idempotency-Key")
-        key = None if key is None else check_text(key, "Idempotency-Key")
+        if key is not None and not re.fullmatch(r"[ -~]{1,255}", key):
+            raise _Rejected(400, "Idempotency-Key must be 1 to 255 printable ASCII characters")
         return instance, int(address[2] or 0), http_event(body, raw, kind, name), key
 
     def _body(self) -> bytes:
@@ -178,7 +181,7 @@ class _Request(BaseHTTPRequestHandler):
         try:
             if is_reserved(event.name):
                 raise Refused("reserved", event=event.name)
-            fresh = self.server.router.deliver(instance, session, event, key)
+            duplicate = self.server.router.deliver(instance, session, event, key)
         except Refused as refused:
             if refused.reason in ("no_transition", "guard"):  # the standard discards such an event
                 return 200, {"duplicate": False}
@@ -194,7 +197,7 @@ class _Request(BaseHTTPRequestHandler):
             if isinstance(error, StoreError) and error.retry_safe:
                 return 503, {"error": "the store is unavailable"}
             return 500, {"error": "the event could not be processed"}
-        return 200, {"duplicate": not fresh}
+        return 200, {"duplicate": duplicate}
 
     def send_error(self, code: int, message: str | None = None, explain: str | None = None) -> None:
         self._answer(code, {"error": printable(message or "bad request", 300)})

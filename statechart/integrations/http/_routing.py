@@ -1,7 +1,8 @@
-"""Which machine or store an incoming event is for."""
+"""Which machine or store an incoming event is for, and whether it has come before."""
 
 from __future__ import annotations
 
+import hashlib
 import inspect
 import threading
 import weakref
@@ -9,10 +10,11 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
-from statechart._errors import NotFound
+from statechart._errors import NotFound, Refused
 from statechart._events import Event
 
-Receive = Callable[[str, int, Event], None]
+Receive = Callable[..., object]
+"""Takes (instance, session, event). A store's also takes a key, and says whether it had seen it."""
 
 REMEMBERED_KEYS = 10_000
 
@@ -28,8 +30,8 @@ class Router:
         self._lock = threading.RLock()  # re-entrant, as the collector may call `forget` at any point
         self._receivers: dict[str | None, tuple[weakref.ref[Any], ...]] = {}
         self._attached = False
-        self._running: set[tuple[str, int, str]] = set()
-        self._accepted: OrderedDict[tuple[str, int, str], None] = OrderedDict()
+        self._running: set[tuple[str, str]] = set()
+        self._accepted: OrderedDict[tuple[str, str], bytes] = OrderedDict()
 
     def attach(self, receive: Receive, instance: str | None) -> None:
         def forget(dead: weakref.ref[Any]) -> None:
@@ -47,38 +49,45 @@ class Router:
             self._attached = True
 
     def deliver(self, instance: str, session: int, event: Event, key: str | None) -> bool:
-        """False if a request with this key was accepted before. Raises what the receiver raises."""
-        if key is None:
-            self._pass_on(instance, session, event)
-            return True
-        claim = instance, session, key
+        """Gives whether it was a repeat, which runs nothing. Raises what the receiver raises."""
+        if not self._attached:  # a 404 while the program starts up would make the sender give up
+            raise NotYet("no machine or store is listening yet")
+        key = key and f"http:{session}:{key}"  # so that a stranger cannot use up the host's own keys
+        for machine in self._alive(instance):
+            if key is not None:
+                return self._once((instance, key), event, machine, session)
+            machine(instance, session, event)
+            return False
+        for store in self._alive(None):
+            try:
+                return bool(store(instance, session, event, key))
+            except NotFound:
+                continue
+        raise NotFound(instance)
+
+    def _alive(self, instance: str | None) -> list[Receive]:
+        with self._lock:
+            references = self._receivers.get(instance, ())
+        return [receive for reference in references if (receive := reference()) is not None]
+
+    def _once(self, claim: tuple[str, str], event: Event, machine: Receive, session: int) -> bool:
+        """A machine keeps no keys, so the latest are kept for it here."""
+        digest = hashlib.sha256(ascii((event.name, event.data)).encode()).digest()
         with self._lock:
             if claim in self._accepted:
-                return False
+                if self._accepted[claim] != digest:
+                    raise Refused("key_reused", event=event.name)
+                return True
             if claim in self._running:
                 raise NotYet("a request with this Idempotency-Key is still running")
             self._running.add(claim)
         try:
-            self._pass_on(instance, session, event)
+            machine(claim[0], session, event)
             with self._lock:
-                self._accepted[claim] = None
+                self._accepted[claim] = digest
                 if len(self._accepted) > REMEMBERED_KEYS:
                     self._accepted.popitem(last=False)
         finally:
             with self._lock:
                 self._running.remove(claim)
-        return True
-
-    def _pass_on(self, instance: str, session: int, event: Event) -> None:
-        with self._lock:
-            if not self._attached:  # a 404 while the program starts up would make the sender give up
-                raise NotYet("no machine or store is listening yet")
-            references = self._receivers.get(instance) or self._receivers.get(None, ())
-        for reference in references:
-            if (receive := reference()) is not None:
-                try:
-                    receive(instance, session, event)
-                except NotFound:
-                    continue
-                return
-        raise NotFound(instance)
+        return False

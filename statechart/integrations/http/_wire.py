@@ -28,6 +28,7 @@ class Wire(io.RawIOBase):
         self.connection = connection
         self.deadline = deadline
         self.room = HEAD_BYTES
+        self.ended = False  # more was wanted than the peer sent
 
     def readable(self) -> bool:
         return True
@@ -38,6 +39,7 @@ class Wire(io.RawIOBase):
         self.connection.settimeout(remaining(self.deadline))
         count = self.connection.recv_into(buffer, min(len(buffer), self.room))
         self.room -= count
+        self.ended = not count
         return count
 
     def write(self, data: Any) -> int:
