@@ -315,6 +315,13 @@ class TestStateMachine:
         with pytest.raises(AssertionError, match="not taken changed"):
             self.run(chart(body, "ecmascript"))
 
+    def test_finalize_may_change_data_with_no_transition(self):
+        subject = chart("""<datamodel><data id="n" expr="0"/></datamodel><state id="a">
+            <invoke type="handler" src="h"><finalize><assign location="n" expr="1"/></finalize></invoke></state>""")
+        seen = set()
+        self.run(subject, examples=10, invariants=[lambda machine: seen.add(machine.data["n"])])
+        assert seen == {0, 1}
+
     def test_a_misspelt_event(self):
         with pytest.raises(statechart.UsageError, match="did you mean 'settle'"):
             state_machine(chart(REMINDERS), events={"setle": None})
@@ -323,7 +330,7 @@ class TestStateMachine:
     def test_shipped_charts(self, path):
         subject = statechart.load(path)
         with Coverage(subject) as coverage:
-            self.run(subject, examples=10)
+            self.run(subject, examples=20)
         assert coverage.ratio > 0
 
 

@@ -13,6 +13,8 @@ from statechart._engine.algorithm import descriptors_of
 from statechart._errors import StepFailed
 
 _KEY = re.compile(r"""_event\.data\s*(?:(?:\.get\(|\[)\s*['"]([^'"]+)['"]|\??\.(\w+))""")
+# A chart that reads its events through a function of its own names the keys as in `field('amount')`.
+_ARGUMENT = re.compile(r"""\b(?!In\()\w+\(\s*['"](\w+)['"]""")
 _STRING = re.compile(r"""'([^'\\]*)'|"([^"\\]*)\"""")
 _WORD = re.compile(r"[\w$]+")
 _NUMBER = re.compile(r"(?<![\w.])\d{1,12}\b")
@@ -24,10 +26,15 @@ class Guesses:
         text = "\n".join(expression.text for expression in document.expressions)
         self._tainted = _tainted(document)
         keys = dict.fromkeys(quoted or dotted for quoted, dotted in _KEY.findall(text))
+        if "_event.data" in text:
+            keys |= dict.fromkeys(_ARGUMENT.findall(text))
         strings = dict.fromkeys(["a", "b", *(one or two for one, two in _STRING.findall(_KEY.sub("", text)))])
         # Each side of every threshold, and few enough values that an id comes up twice.
         numbers = sorted({1, 2, 100, *(int(n) + step for n in _NUMBER.findall(text) for step in (-1, 0, 1))})
-        self._strings, self._numbers = st.sampled_from(list(strings)), numbers
+        self._strings, self._numbers = (
+            st.sampled_from([s for s in strings if s not in keys] or ["c"]),
+            numbers,
+        )
         self._scalars = st.sampled_from(numbers) | self._strings | st.booleans()
         self._unknown = st.fixed_dictionaries(dict.fromkeys(keys, self._scalars)) if keys else st.none()
 

@@ -115,9 +115,9 @@ def build(
             if (
                 misfit(document, event, value) is None
             ):  # a store refuses the others before the chart sees them
-                self._run(lambda: self.machine.send(event, value, actor="tester", roles=roles), guessed)
+                self._run(lambda: self.machine.send(event, value, actor="tester", roles=roles), guessed, True)
 
-        def _run(self, action: Callable[[], Step], guessed: bool) -> None:
+        def _run(self, action: Callable[[], Step], guessed: bool, outside: bool = False) -> None:
             """Take a step as a store does: from a snapshot, and not at all if it fails."""
             before = self.machine.snapshot()
             self.machine = chart.restore(before, clock=self.clock)
@@ -134,7 +134,8 @@ def build(
                 return
             self._keep(step)
             self._guessed |= guessed and bool(step) and self.machine.data != was
-            if not step and repr(self.machine.data) != repr(was):
+            # The outcome of an invocation may change data in <finalize>, and be taken by no transition.
+            if outside and not step and repr(self.machine.data) != repr(was):
                 raise AssertionError(f"an event that was not taken changed {was} to {self.machine.data}")
 
         def _keep(self, step: Step) -> None:
