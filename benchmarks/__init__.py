@@ -1,0 +1,1 @@
+"""Speed and size, beside other engines. See docs/performance.md."""

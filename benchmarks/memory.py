@@ -1,0 +1,24 @@
+"""`Machine.send`, beside the other engines."""
+
+from __future__ import annotations
+
+from benchmarks import engines
+from benchmarks.timing import Report
+from benchmarks.work import random_regions, workload
+
+
+def measure(report: Report) -> None:
+    names = ("flat", "nested", "parallel", "guarded", "guarded-ecmascript")
+    for work in [*map(workload, names), random_regions()]:
+        contenders = {"statechart": engines.ours(work), "tinyactors": engines.tinyactors(work)}
+        ecmascript = work.name.endswith("ecmascript")
+        if not ecmascript:
+            contenders |= {name: make(work) for name, make in engines.PURE_PYTHON.items()}
+        rates = report.race(work.name, contenders)
+        target = None if work.name == "random" else 0.5 if ecmascript else 1
+        report.add(f"{work.name}, against tinyactors", rates["statechart"] / rates["tinyactors"], "x", target)
+        if not ecmascript:
+            ratio = rates["statechart"] / max(rates[name] for name in engines.PURE_PYTHON)
+            report.add(
+                f"{work.name}, against the fastest pure-Python peer", ratio, "x", 1 if target is None else 8
+            )
