@@ -30,7 +30,8 @@ def _filled(path: str, count: int) -> statechart.Store:
             columns = [row[1] for row in connection.execute(f"PRAGMA table_info({table})")]
             copies = {key: "'i' || n", "snapshot": """replace(snapshot, '"i0"', '"i' || n || '"')"""}
             connection.execute(
-                f"""INSERT INTO {table} WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers LIMIT ?)
+                f"""INSERT INTO {table}
+                WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers LIMIT ?)
                 SELECT {", ".join(copies.get(column, column) for column in columns)} FROM numbers, {table}
                 WHERE {key} = 'i0'""",
                 [count - 1],

@@ -31,11 +31,13 @@ machine guarded {
   final review success
   from authorized choose on next {
     when event.amount > context.limit to review
-    when event.amount > 0 to captured set context.total = context.total + event.amount, context.count = context.count + 1
+    when event.amount > 0 to captured
+      set context.total = context.total + event.amount, context.count = context.count + 1
   }
   from captured choose on next {
     when event.amount > context.limit to review
-    when event.amount > 0 to authorized set context.total = context.total + event.amount, context.count = context.count + 1
+    when event.amount > 0 to authorized
+      set context.total = context.total + event.amount, context.count = context.count + 1
   }
 }
 """
