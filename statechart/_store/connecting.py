@@ -29,7 +29,7 @@ def sqlite_path(url: str | os.PathLike[str]) -> str | None:
         raise UsageError(
             "a store is a path, sqlite:///relative.db, sqlite:////absolute.db or postgresql://..."
         )
-    if re.search(r"\b(dbname|password)=", path):
+    if re.search(r"\b(dbname|password)=|://|\w\w:[^/\\]+@", path):  # a mistyped URL is no file's name
         raise UsageError("write a PostgreSQL address as a URL: postgresql://user@host/database")
     return path if path == ":memory:" else os.path.abspath(os.path.expanduser(path))
 
@@ -65,8 +65,14 @@ def connect(
     """
     if on_error not in ("fail", "continue"):
         raise UsageError(f"on_error must be 'fail' or 'continue', not {on_error!r}")
-    if not (0 < timeout <= 2_000_000 and pool_size >= 1):
-        raise UsageError("timeout must be above 0, and pool_size at least 1")
+    if not (isinstance(timeout, int | float) and 0 < timeout <= 2_000_000):
+        raise UsageError(f"timeout must be seconds above 0, not {timeout!r}")
+    if not (isinstance(pool_size, int) and pool_size >= 1):
+        raise UsageError(f"pool_size must be 1 or more, not {pool_size!r}")
+    if not callable(clock):
+        raise UsageError("clock must be a function that gives epoch seconds, such as time.time")
+    if not isinstance(charts, Iterable) or not isinstance(hooks, Mapping | None):
+        raise UsageError("charts must be a list of charts, and hooks a dict of names and functions")
     for name, hook in (hooks or {}).items():
         if not callable(hook):
             raise UsageError(f"the hook {name!r} is not a function of (connection, instance)")
@@ -74,6 +80,7 @@ def connect(
     context = Context(database, clock, on_error == "fail", dict(hooks or {}), http, telemetry)
     for chart in charts:
         context.charts.register(chart)
+        context.check_hooks(chart)
     try:
         schema.prepare(database)
     except BaseException:

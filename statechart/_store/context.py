@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from statechart._engine.instance import Instance as Live
+from statechart._errors import UsageError
 from statechart._events import Message, Step
 from statechart._handlers import Http
 from statechart._loading import Chart
@@ -120,6 +121,16 @@ class Context:
         from statechart._store.joining import Joined  # it imports sqlite3
 
         return Joined(self.database, connection, write)
+
+    def check_hooks(self, chart: Chart) -> None:
+        """A hook that is named after a state, but not by it, would be skipped silently."""
+        document = chart._document
+        for name in self.hooks:
+            state = document.by_id.get(name)
+            if state is not None and state.hook is None and all(s.hook != name for s in document.states):
+                raise UsageError(
+                    f'the hook {name!r} would not run on entering that state: give it sc:hook="{name}"'
+                )
 
     def instance(self, row: InstanceRow) -> Instance:
         def definition() -> Chart:

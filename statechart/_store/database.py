@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import TracebackType
 from typing import Any
 
@@ -44,6 +45,24 @@ class Transaction:
         except Exception as error:
             raise self.database.explain(error) from None
         return count
+
+    def flush(self) -> None:
+        """Write what the caller's framework is holding back, so that undoing a hook does not undo that too."""
+
+    @contextlib.contextmanager
+    def lent(self) -> Iterator[None]:
+        """Surrounds the hooks of a step, which get the connection."""
+        loans, key = self.database.loans, id(self.connection)
+        outermost = loans.setdefault(key, self) is self
+        try:
+            with self._shield() if outermost else contextlib.nullcontext():
+                yield
+        finally:
+            if outermost:
+                del loans[key]
+
+    def _shield(self) -> contextlib.AbstractContextManager[object]:
+        return self.database.uncommittable(self.connection)
 
     def __enter__(self) -> Transaction:
         return self
@@ -86,6 +105,7 @@ class Database(ABC):
     def __init__(self, timeout: float, size: int) -> None:
         self.timeout = timeout
         self.closed = False
+        self.loans: dict[int, Transaction] = {}  # by the id of a connection that a hook has now
         self._size = size
         self._inherited: list[Any] = []
         self._reset()
@@ -115,9 +135,17 @@ class Database(ABC):
     def explain(self, error: Exception) -> Exception:
         """A driver's error as one of ours."""
 
+    @abstractmethod
+    def uncommittable(self, connection: Any) -> contextlib.AbstractContextManager[object]:
+        """Within it, the connection refuses to end its transaction."""
+
     def queues(self, write: bool) -> bool:
         """Whether such a transaction must wait for one of the `size` slots."""
         return True
+
+    def lock_instances(self, transaction: Transaction, ids: list[str]) -> bool:
+        """Lock those that exist, in order. It soon gives up, and the transaction must then be rolled back."""
+        return True  # with one writer at a time, the transaction has them all
 
     def notify(self, transaction: Transaction) -> None:  # noqa: B027
         """Wake the workers of other processes when this commits, if the database can."""
@@ -181,5 +209,9 @@ class Database(ABC):
 
     def close(self) -> None:
         self.closed = True
-        while self._idle and self._process == os.getpid():
-            self._idle.pop()[0].close()
+        self.close_idle()
+
+    def close_idle(self) -> None:
+        with contextlib.suppress(IndexError):
+            while self._process == os.getpid():
+                self._idle.pop()[0].close()

@@ -2,48 +2,77 @@
 
 from __future__ import annotations
 
-import contextlib
 from typing import Any
 
 from statechart import _codec
-from statechart._errors import NotFound, Refused, StoreError, UsageError
+from statechart._errors import NotFound, Refused, StepFailed, StoreError, UsageError
 from statechart._events import SCXML_PROCESSOR, Event
 from statechart._handlers import Outcome, event_for
 from statechart._reporting import logger, summary
 from statechart._store import outbox
 from statechart._store.context import Context
-from statechart._store.database import Transaction
+from statechart._store.database import CommitUnknown, Transaction
 from statechart._store.gate import FAILURES, Gate
 from statechart._store.journal import Cause
 from statechart._store.outbox import OutboxRow
 from statechart._values import admit
 
 _RETELL_SECONDS = 30.0
+_SIGNAL_ATTEMPTS = 10
 _STATUS = {"done": "answered", "failed": "dead", "ambiguous": "ambiguous"}
 
 
+SIGNAL = Outcome("done", error="a signal is delivered as it is recorded")
+
+
+class Busy(Exception):
+    """Another transaction holds an instance that the report needs."""
+
+
 def record(context: Context, claimed: OutboxRow, outcome: Outcome) -> None:
-    """Report on a claim. Nothing happens if the lease has passed to another worker."""
-    with context.transaction() as transaction, contextlib.suppress(NotFound):
+    """Report on a claim. Nothing happens if the lease has passed to another worker.
+
+    It raises `Busy` rather than wait long, so that one locked instance keeps no other waiting.
+    """
+    try:
+        _record(context, claimed, outcome)
+    except StoreError as error:
+        if error.retry_safe or isinstance(error, CommitUnknown):
+            raise
+        # The database will not take that instance's step, so the outcome waits in the outbox.
+        outcome = _undelivered(claimed, error) if outcome is SIGNAL else outcome
+        _record(context, claimed, outcome, str(error))
+
+
+def _record(context: Context, claimed: OutboxRow, outcome: Outcome, obstacle: str = "") -> None:
+    with context.transaction() as transaction:
+        ids = sorted({claimed.instance, claimed.target}) if outcome is SIGNAL else [claimed.instance]
+        if not context.database.lock_instances(transaction, ids):
+            raise Busy
         try:
-            gate = Gate.open(context, transaction, claimed.instance)
-        except FAILURES:
-            gate = None
-        row = outbox.read(transaction, claimed.id, lock=True)
+            row = outbox.read(transaction, claimed.id, lock=True)
+        except NotFound:
+            return
         if row.fence != claimed.fence:
             logger.warning(
                 "%s: the lease on message %s was lost, so its outcome is dropped", row.instance, row.id
             )
             return
-        with gate or contextlib.nullcontext():
-            _apply(context, transaction, gate, row, outcome)
+        # A claim is good for one report, which is repeated if its commit was in doubt.
+        outbox.update(transaction, row.id, fence=row.fence + 1)
+        if outcome is SIGNAL:
+            outcome = _signal(context, transaction, row)
+        _apply(context, transaction, row, outcome, obstacle)
 
 
 def _apply(
-    context: Context, transaction: Transaction, gate: Gate | None, row: OutboxRow, outcome: Outcome
+    context: Context, transaction: Transaction, row: OutboxRow, outcome: Outcome, obstacle: str
 ) -> None:
     now = float(context.clock())
     if outcome.status == "retry" and not row.cancelled:
+        logger.warning(
+            "%s: attempt %d of message %s to %r failed", row.instance, row.attempts, row.id, row.target
+        )
         outbox.update(
             transaction, row.id, status="pending", available_at=now + outcome.value, error=outcome.error
         )
@@ -58,10 +87,12 @@ def _apply(
     if status != "answered" and row.status == "running":
         logger.error("%s: message %s to %r is %s", row.instance, row.id, row.target, status)
     try:
-        if gate is None:
-            raise _Unreadable("the instance's row is damaged")
-        _tell(gate, row, outcome)
-    except (*FAILURES, _Unreadable) as failure:
+        if obstacle:
+            raise StepFailed(obstacle)
+        if not row.cancelled and event_for(row.message(with_data=False), outcome) is not None:
+            with Gate.open(context, transaction, row.instance) as gate:
+                _tell(gate, row, outcome)
+    except (*FAILURES, NotFound) as failure:
         # The handler must not run again, so its outcome waits here until the chart can take it.
         logger.error(
             "%s: the outcome of message %s cannot be applied: %s", row.instance, row.id, summary(failure)
@@ -74,10 +105,6 @@ def _apply(
     else:
         outbox.update(transaction, row.id, outcome=None, available_at=None)
     outbox.promote(context, transaction, row.instance)
-
-
-class _Unreadable(Exception):
-    pass
 
 
 def saved_outcome(row: OutboxRow) -> Outcome:
@@ -107,8 +134,8 @@ def _tell(gate: Gate, row: OutboxRow, outcome: Outcome) -> None:
             live.close()  # a return value that the chart has no use for is no reason for a new version
 
 
-def signal(context: Context, row: OutboxRow) -> Outcome:
-    """Deliver to another instance. Its key is the message's id, so a second delivery has no effect."""
+def _signal(context: Context, transaction: Transaction, row: OutboxRow) -> Outcome:
+    """Deliver to another instance, in the transaction that removes the message, so even a refusal happens once."""
     origin = f"#_scxml_{row.instance}"
     try:
         data = row.message().data
@@ -117,18 +144,22 @@ def signal(context: Context, row: OutboxRow) -> Outcome:
     event = Event(
         row.event, data, "external", row.sendid, origin, SCXML_PROCESSOR, actor=origin, outside=True
     )
-    with context.transaction() as transaction:
-        try:
-            with Gate.open(context, transaction, row.target) as gate:
-                gate.trace = row.trace
-                gate.send(event, Cause.of(event, f"signal:{row.id}", row.lamport))
-        except Refused:
-            pass  # delivered, and in the receiver's journal
-        except NotFound as error:
-            return Outcome("failed", error=str(error))
-        except FAILURES as error:
-            return Outcome("retry" if row.attempts < 10 else "failed", 2.0**row.attempts, str(error))
+    try:
+        with Gate.open(context, transaction, row.target) as gate:
+            gate.trace = row.trace
+            event = event._replace(data=admit(data, gate.chart._program.options.limits))
+            gate.send(event, Cause.of(event, f"signal:{row.id}", row.lamport))
+    except Refused:
+        pass  # delivered, and in the receiver's journal
+    except (NotFound, UsageError) as error:
+        return Outcome("failed", error=str(error))
+    except FAILURES as error:
+        return _undelivered(row, error)
     return Outcome("done")
+
+
+def _undelivered(row: OutboxRow, error: Exception) -> Outcome:
+    return Outcome("retry" if row.attempts < _SIGNAL_ATTEMPTS else "failed", 2.0**row.attempts, str(error))
 
 
 def _locked(context: Context, transaction: Transaction, id: str, *statuses: str) -> tuple[Gate, OutboxRow]:
@@ -165,6 +196,7 @@ def settle(
         verdict = {"message": id, "target": row.target, "happened": happened, "result": result, "note": note}
         gate.note(Cause("settle", None, _codec.dumps(verdict), actor))
         if happened:
-            _tell(gate, row, Outcome("done", result))
+            # The chart was told of the doubt, so it must hear of its end even if there is no result.
+            _tell(gate, row, Outcome("done", {} if result is None and row.type == "outbox" else result))
         elif row.status == "ambiguous" or row.outcome is not None:  # else it has been told of the failure
             _tell(gate, row, Outcome("failed", error=note or "settled as not having happened"))

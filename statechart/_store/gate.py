@@ -8,6 +8,7 @@ refusal, or timers that fired before the event.
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -16,6 +17,7 @@ from statechart import _codec
 from statechart._codec import to_json
 from statechart._engine import snapshot
 from statechart._engine.instance import Instance as Live
+from statechart._engine.session import Session
 from statechart._errors import (
     ChartError,
     MissingExtra,
@@ -28,56 +30,24 @@ from statechart._errors import (
 )
 from statechart._events import Event, Step, is_reserved
 from statechart._loading import Chart
-from statechart._reporting import logger, report, summary
+from statechart._reporting import logger, report
 from statechart._schemas import misfit
 from statechart._store import journal, outbox
 from statechart._store.context import Context
 from statechart._store.database import Transaction
+from statechart._store.hooks import write_with_hooks
 from statechart._store.journal import Cause, Line
 from statechart._store.pinning import DamagedChart
-from statechart._store.records import INSTANCE_COLUMNS, InstanceRow, Receipt, entry_times, microseconds
+from statechart._store.records import InstanceRow, Receipt, entry_times
+from statechart._store.rows import Taken, active_column, mark_failing, write_row
+from statechart._store.rows import read_row as read_row
 
 FAILURES = (StepFailed, SnapshotError, ChartError, DamagedChart, MissingExtra)
 """What is wrong with one instance, and not with the database."""
 
 OUTCOMES = (Refused, NotFound, UsageError, *FAILURES)
 
-_MAX_RETRY_SECONDS = 300
 _UNTRACED = contextlib.nullcontext()
-
-_SELECT = f"SELECT {INSTANCE_COLUMNS} FROM statechart_instances i WHERE id = ?"
-_INSERT = f"""
-    INSERT INTO statechart_instances ({", ".join(InstanceRow._fields)})
-    VALUES ({", ".join("?" * len(InstanceRow._fields))}) ON CONFLICT DO NOTHING"""
-_UPDATE = """
-    UPDATE statechart_instances
-    SET version = ?, entries = ?, lamport = ?, done = ?, updated_at = ?, active = ?, snapshot = ?{}
-    WHERE id = ? AND version = ? AND entries = ?"""
-# Naming an indexed column costs a write to its index, so these are set only when they change.
-_UPDATE_ALL = _UPDATE.format(", chart = ?, name = ?, due = ?, failure = NULL, failures = 0, retry_at = NULL")
-_UPDATE_SOME = _UPDATE.format("")
-
-
-def read_row(transaction: Transaction, id: str, lock: str = "") -> InstanceRow:
-    rows = transaction.rows(_SELECT + lock, (id,))
-    if not rows:
-        raise NotFound(id)
-    row = InstanceRow(*rows[0])
-    numbers = type(row.version) is type(row.entries) is type(row.lamport) is int
-    if not (numbers and type(row.snapshot) is type(row.active) is str and isinstance(row.due, float | None)):
-        raise SnapshotError(f"instance {id!r} is damaged: a column of its row has the wrong type")
-    return row
-
-
-def active_column(live: Live, before: dict[str, str], step: Step, now: float) -> str:
-    """Each active state with the time it was entered; see `schema.py`."""
-    entered, stamp = set(step.entered), str(microseconds(now))
-    ids = [state.id for state in live.root.configuration.members()]
-    return to_json([f"{stamp if id in entered else before.get(id, stamp)} {id}" for id in ids])
-
-
-class _Taken(Exception):
-    """Another transaction created the instance first."""
 
 
 class Gate:
@@ -155,14 +125,15 @@ class Gate:
             row = InstanceRow(id, digest, chart.name, 0, 0, 0, 0, None, None, 0, now, now, "[]", "")
             address = context.http.location if context.http else None
             with (
-                contextlib.suppress(_Taken),
+                contextlib.suppress(Taken),
                 cls(context, transaction, row) as gate,
                 gate.span("create", None),
             ):
                 live = gate._live = Live(chart._program, id, seed, gate.now, address)
-                step = gate.attempt(lambda live: live.start(data))
+                step = gate.attempt(functools.partial(Live.start, data=data))
                 detail = {"chart": digest, "seed": seed, **({"http": address} if address else {})}
                 return gate.commit(live, step, cause._replace(detail=detail), chart)
+            data = _codec.loads(cause.data or "{}")  # the start that lost the race may have changed it
 
     def send(
         self, event: Event, cause: Cause, expected_version: int | None = None, session: int = 0
@@ -183,14 +154,9 @@ class Gate:
                 self.refuse("reserved", cause)
             if expected_version is not None and expected_version != self.row.version:
                 self.refuse("stale", cause, f"the version is {self.row.version}, not {expected_version}")
-            document = receiver.program.document
-            if document.declarations and (detail := misfit(document, event.name, event.data)):
-                heard = any(
-                    t.roles is None or t.roles & {*event.roles} for t in receiver.candidates(event.name)
-                )
-                if heard or receiver.invocations or receiver.configuration.eventless:
-                    self.refuse("invalid_data", cause, detail)
-                self.refuse(live.why_not(event, receiver), cause)
+            if receiver.program.document.declarations:
+                self._check_data(event, cause, receiver)
+            bound = receiver.event
             try:
                 step = self.attempt(lambda live: live.send(event, self.now, receiver))
             except Refused as refusal:
@@ -199,11 +165,19 @@ class Gate:
                 return self.commit(live, step, cause)
             report(self.row.id, step)
             reason = live.why_not(event, receiver)
-            if reason == "no_transition" and not (receiver.configuration.eventless or receiver.invocations):
-                self._live = live  # nothing of the chart's ran, so it is unchanged
+            if reason == "no_transition" and receiver.event is bound and not _reacts_to_anything(receiver):
+                self._live = live  # nothing of the chart's ran, and it kept no `_event`, so it is unchanged
             else:
                 live.close()
             self.refuse(reason, cause)
+
+    def _check_data(self, event: Event, cause: Cause, receiver: Session) -> None:
+        """A sender who would not be heard anyway is told that, and nothing of the schema."""
+        if detail := misfit(receiver.program.document, event.name, event.data):
+            heard = any(t.roles is None or t.roles & {*event.roles} for t in receiver.candidates(event.name))
+            if heard or _reacts_to_anything(receiver):
+                self.refuse("invalid_data", cause, detail)
+            self.refuse("role" if receiver.candidates(event.name) else "no_transition", cause)
 
     def fire_due(self, limit: int | None = None) -> int:
         """Fire overdue timers, each as a step. If one fails, the instance is marked as failing."""
@@ -219,18 +193,10 @@ class Gate:
                     )
                 fired += 1
         except FAILURES as error:
-            self._mark_failing(error)
+            mark_failing(self.transaction, self.row.id, error, self.now)
+            self.row = self.row._replace(failure=str(error))
             raise
         return fired
-
-    def _mark_failing(self, error: Exception) -> None:
-        row = self.row = self.row._replace(failure=str(error), failures=self.row.failures + 1)
-        retry_at = self.now + min(2.0 ** min(row.failures - 1, 20), _MAX_RETRY_SECONDS)
-        self.transaction.change(
-            "UPDATE statechart_instances SET failure = ?, failures = ?, retry_at = ? WHERE id = ?",
-            (row.failure, row.failures, retry_at, row.id),
-        )
-        logger.error("%s: a due timer cannot fire: %s", row.id, summary(error), extra={"instance": row.id})
 
     def _repeat(self, cause: Cause, data: Any, name: str | None = None) -> Receipt | None:
         first = journal.by_key(self.transaction, self.row.id, cause.key) if cause.key is not None else None
@@ -314,7 +280,7 @@ class Gate:
         line = self._line(row, cause, states, None, journal.checksum(text))
         hooks = [hook for microstep in step._microsteps for hook in microstep.hooks]
         if hooks:
-            self._write_with_hooks(row, line, step, hooks)
+            write_with_hooks(self.context, self.transaction, row, hooks, lambda: self._write(row, line, step))
         else:
             self._write(row, line, step)
         self.row, self._live = row, live
@@ -323,65 +289,12 @@ class Gate:
 
     def _write(self, row: InstanceRow, line: Line, step: Step) -> None:
         old, transaction = self.row, self.transaction
-        if not old.version:
-            if not transaction.change(_INSERT, row):
-                raise _Taken
-        else:
-            values = (
-                row.version,
-                row.entries,
-                row.lamport,
-                row.done,
-                row.updated_at,
-                row.active,
-                row.snapshot,
-            )
-            guard = (old.id, old.version, old.entries)
-            if row.due == old.due and row.chart == old.chart and old.failure is None:
-                changed = transaction.change(_UPDATE_SOME, values + guard)
-            else:
-                changed = transaction.change(_UPDATE_ALL, (*values, row.chart, row.name, row.due, *guard))
-            if not changed:
-                raise StoreError(f"instance {old.id!r} changed during its own step", retry_safe=True)
+        write_row(transaction, old, row)
         transaction.change(journal.INSERT, line)
         if step._messages or step._cancelled:
             outbox.write(self.context, transaction, row, step)
         if row.due != old.due and row.due is not None and row.due < self.now + 60:
             self.context.wake_workers(transaction)  # for later ones, polling is prompt enough
-
-    def _write_with_hooks(
-        self, row: InstanceRow, line: Line, step: Step, hooks: list[tuple[str, str]]
-    ) -> None:
-        context, transaction = self.context, self.transaction
-        for name, state in hooks:
-            if name not in context.hooks:
-                raise StepFailed(f"entering {state!r} needs the hook {name!r}: pass it to connect(hooks=...)")
-        transaction.change("SAVEPOINT statechart_hook")
-        callbacks = len(transaction.committed)
-        self._write(row, line, step)
-        for name, state in hooks:
-            try:
-                _check_ran(context.hooks[name](transaction.connection, context.instance(row)))
-                # On PostgreSQL a statement that failed spoils the transaction, even if the hook went on.
-                transaction.rows("SELECT 1")
-            except Exception as error:
-                self._leave_savepoint("ROLLBACK TO", name)
-                self._leave_savepoint("RELEASE", name)
-                del transaction.committed[callbacks:]
-                cause = f"the hook {name!r} on entering {state!r} failed: {type(error).__name__}: {error}"
-                raise StepFailed(cause) from error
-        self._leave_savepoint("RELEASE", hooks[-1][0])
-
-    def _leave_savepoint(self, verb: str, hook: str) -> None:
-        try:
-            self.transaction.change(f"{verb} SAVEPOINT statechart_hook")
-        except (StoreError, UsageError) as error:
-            if isinstance(error, StoreError) and error.retry_safe:
-                raise
-            message = (
-                f"the transaction ended inside the hook {hook!r}, which must not commit or roll back: {error}"
-            )
-            raise StoreError(message, retry_safe=False) from None
 
     def _line(
         self,
@@ -391,28 +304,23 @@ class Gate:
         refused: str | None,
         checksum: str | None,
     ) -> Line:
-        roles, detail = cause.roles and to_json(cause.roles), cause.detail and to_json(cause.detail)
         return Line(
-            *(
-                row.id,
-                row.entries,
-                row.version,
-                cause.kind,
-                cause.event,
-                cause.actor,
-                roles or None,
-                cause.key,
-            ),
-            *(
-                self.now,
-                row.lamport,
-                to_json(sorted(states)),
-                row.done,
-                refused,
-                checksum,
-                detail or None,
-                cause.data,
-            ),
+            instance=row.id,
+            number=row.entries,
+            version=row.version,
+            kind=cause.kind,
+            event=cause.event,
+            actor=cause.actor,
+            roles=to_json(cause.roles) if cause.roles else None,
+            key=cause.key,
+            at=self.now,
+            lamport=row.lamport,
+            states=to_json(sorted(states)),
+            done=row.done,
+            refused=refused,
+            checksum=checksum,
+            detail=to_json(cause.detail) if cause.detail else None,
+            data=cause.data,
         )
 
     def _publish(self, line: Line, step: Step | None) -> None:
@@ -441,15 +349,16 @@ class Gate:
     def refuse(self, reason: str, cause: Cause, detail: str = "") -> NoReturn:
         allowed: list[str] = []
         if not self.row.done:
-            with contextlib.suppress(StepFailed):  # the refusal matters more than the advice
+            try:
                 allowed = self.live.allowed(cause.roles)
+            except StepFailed:  # the refusal matters more than the advice
+                self._live = None
         states = self.note(cause, reason)
         raise Refused(
             reason, event=cause.event, states=states, version=self.row.version, allowed=allowed, detail=detail
         )
 
 
-def _check_ran(result: object) -> None:
-    if hasattr(result, "__await__"):
-        getattr(result, "close", lambda: None)()
-        raise TypeError("a hook runs inside the transaction, so it cannot be async")
+def _reacts_to_anything(session: Session) -> bool:
+    """Whether an event may do something even though no transition names it."""
+    return bool(session.invocations or session.configuration.eventless)

@@ -21,6 +21,8 @@ from statechart._store.postgres import runner, with_percents
 
 OnCommit = Callable[[Callable[[], None]], object]
 
+_SESSIONS = {"sqlalchemy.Session", "sqlalchemy.scoped_session"}
+_DJANGO = {"django.BaseDatabaseWrapper", "django.ConnectionProxy"}
 _NO_TRANSACTION = "connection= is in autocommit mode with no transaction open: begin one first"
 
 
@@ -35,6 +37,8 @@ class Joined(Transaction):
         if kind != database.name:
             raise UsageError(f"connection= is to {kind}, but the store is on {database.name}")
         super().__init__(database, connection, run)
+        if outer := database.loans.get(id(connection)):  # a hook is calling the store
+            self._on_commit = outer.committed.append
         self._write = write
         if not write:
             return
@@ -46,6 +50,24 @@ class Joined(Transaction):
             # Take the write lock before reading. The other way round fails at once instead of waiting.
             self.change("UPDATE statechart_schema SET version = version WHERE 0")
         self.change("SAVEPOINT statechart")
+
+    def flush(self) -> None:
+        if _SESSIONS & _families(self.connection):
+            self.connection.flush()
+
+    def _shield(self) -> contextlib.AbstractContextManager[object]:
+        """The framework's own savepoint, so that it too forgets what a failed hook did."""
+        connection, families = self.connection, _families(self.connection)
+        shield: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
+        if families & _SESSIONS:
+            shield = connection.begin_nested()
+        elif families & _DJANGO and connection.in_atomic_block:
+            from django.db import transaction
+
+            shield = transaction.atomic(using=connection.alias)
+        elif "psycopg.Connection" in families:
+            shield = super()._shield()
+        return shield
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
@@ -63,17 +85,21 @@ class Joined(Transaction):
                 self._on_commit(callback)
 
 
+def _families(connection: Any) -> set[str]:
+    """Its classes by name, so that no framework is imported that the application does not use."""
+    return {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(connection).__mro__}
+
+
 def _adapt(connection: Any) -> tuple[str, Any, Run, OnCommit | None]:
     """The database's name, the driver's connection, how to run SQL, and how to learn of the commit."""
     if isinstance(connection, sqlite3.Connection):
         cursor = connection.cursor()
         cursor.row_factory = None
         return "sqlite", connection, cursor.execute, None
-    # By their modules' names, so that no framework is imported that the application does not use.
-    families = {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(connection).__mro__}
+    families = _families(connection)
     if "psycopg.Connection" in families:
         return "postgresql", connection, runner(connection), None
-    if families & {"django.BaseDatabaseWrapper", "django.ConnectionProxy"}:
+    if families & _DJANGO:
         return _django(connection)
     if "sqlalchemy.scoped_session" in families:
         return _adapt(connection())

@@ -9,15 +9,16 @@ from statechart import _codec
 from statechart._chart.model import MODES, MissingGuard
 from statechart._engine import migration, snapshot
 from statechart._engine.migration import StateMap
-from statechart._errors import NotFound, SnapshotError, UsageError, suggestion
+from statechart._errors import NotFound, SnapshotError, StoreError, UsageError, suggestion
 from statechart._events import Step
 from statechart._loading import Chart
 from statechart._store import pinning
 from statechart._store.context import Context
-from statechart._store.database import Transaction
-from statechart._store.gate import FAILURES, Gate, read_row
+from statechart._store.database import CommitUnknown, Transaction
+from statechart._store.gate import FAILURES, Gate
 from statechart._store.journal import Cause
 from statechart._store.records import Migration, Receipt, entry_times
+from statechart._store.rows import read_row
 
 Convert = Callable[[dict[str, Any]], Mapping[str, Any]]
 
@@ -29,11 +30,15 @@ class Migrator:
         self, context: Context, chart: Chart, states: StateMap, convert: Convert | None, actor: str | None
     ) -> None:
         self.context = context
+        if not isinstance(states, Mapping) or not all(isinstance(new, Iterable) for new in states.values()):
+            raise UsageError("states maps each old id to a new one, or to a list of them")
+        if convert is not None and not callable(convert):
+            raise UsageError("data must be a function from the old variables to the new")
         self.states = {old: [new] if isinstance(new, str) else list(new) for old, new in states.items()}
         self.convert = convert
         self.actor = actor
         self.chart = chart
-        self.digest = context.charts.register(chart)
+        self.digest = pinning.bundle_of(chart)[0]
         self._stricter: dict[MissingGuard, Chart] = {}
         known = chart._document.by_id
         for id in (id for ids in self.states.values() for id in ids if id not in known):
@@ -47,19 +52,22 @@ class Migrator:
     def run(
         self, ids: Iterable[str] | None, dry_run: bool, progress: Callable[[int, int], object] | None
     ) -> Migration:
+        if not dry_run:  # which must not change the functions that stored charts get
+            self.context.charts.register(self.chart)
         todo = self.outdated() if ids is None else list(ids)
         migrated, refused = 0, {}
         for count, id in enumerate(todo, 1):
-            with self.context.transaction(write=not dry_run) as transaction:
-                try:
+            try:
+                with self.context.transaction(write=not dry_run) as transaction:
                     row = read_row(transaction, id, "" if dry_run else self.context.database.lock)
                     if row.done and ids is not None:
                         refused[id] = "it has finished"
-                    elif not row.done:
-                        with Gate(self.context, transaction, row) as gate:
-                            migrated += self._move(gate, dry_run)
-                except (*FAILURES, NotFound) as error:
-                    refused[id] = str(error)
+                    with Gate(self.context, transaction, row) as gate:
+                        migrated += not row.done and self._move(gate, dry_run)
+            except (*FAILURES, NotFound, StoreError) as error:
+                if isinstance(error, CommitUnknown) or getattr(error, "retry_safe", False):
+                    raise  # the trouble is not this instance's
+                refused[id] = str(error)
             if progress is not None:
                 progress(count, len(todo))
         return Migration(migrated, refused)
@@ -113,20 +121,28 @@ def terminate(gate: Gate, reason: str, actor: str | None, expected_version: int 
         return gate.commit(live, gate.attempt(lambda live: live.terminate()), cause)
 
 
+def _is_damaged(context: Context, transaction: Transaction, id: str) -> bool:
+    """Whether no process could read it. One that only this process cannot run is not."""
+    try:
+        instance = context.instance(read_row(transaction, id))
+        _ = instance.states, instance.data, instance.timers
+        context.charts.get(transaction, instance._row.chart)
+    except SnapshotError as error:
+        return "newer release" not in error.cause
+    except FAILURES as error:
+        return isinstance(error, pinning.DamagedChart)
+    return False
+
+
 def delete(context: Context, transaction: Transaction, id: str) -> None:
     rows = transaction.rows(
         f"SELECT done FROM statechart_instances WHERE id = ?{context.database.lock}", [id]
     )
     if not rows:
         raise NotFound(id)
-    if not rows[0][0]:
-        try:
-            context.instance(read_row(transaction, id)).states  # noqa: B018
-        except SnapshotError as error:
-            if "newer release" in error.cause:
-                raise
-        else:  # one that is damaged cannot be terminated, so this is the only way to be rid of it
-            raise UsageError(f"instance {id!r} has not finished: terminate it first")
+    # One that is damaged cannot be terminated, so this is the only way to be rid of it.
+    if not rows[0][0] and not _is_damaged(context, transaction, id):
+        raise UsageError(f"instance {id!r} has not finished: terminate it first")
     waiting = transaction.rows(
         "SELECT id, status FROM statechart_outbox WHERE instance = ? AND status <> 'settled'", [id]
     )

@@ -7,6 +7,7 @@ import math
 import re
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 from urllib.parse import unquote
 
@@ -23,10 +24,23 @@ def with_percents(sql: str) -> str:
     return sql.replace("%", "%%").replace("?", "%s")
 
 
+@functools.cache
+def _utf8_loader() -> type:
+    from psycopg.adapt import Loader
+
+    class Utf8(Loader):
+        def load(self, data: Any) -> str:
+            return str(data, "utf-8")
+
+    return Utf8
+
+
 def runner(connection: Any) -> Run:
     """On a cursor of our own, whatever factories the connection has."""
     psycopg = require("psycopg", "postgres")
     cursor = psycopg.Cursor(connection, row_factory=psycopg.rows.tuple_row)
+    if connection.pgconn.parameter_status(b"client_encoding") == b"SQL_ASCII":
+        cursor.adapters.register_loader("text", _utf8_loader())  # psycopg writes UTF-8 there, but reads bytes
     return lambda sql, parameters: (
         cursor.execute(with_percents(sql), parameters) if parameters else cursor.execute(sql)
     )
@@ -83,6 +97,10 @@ class Postgres(Database):
         if status != "COMMIT":
             raise StoreError("the transaction had failed, and was rolled back", retry_safe=True)
 
+    def uncommittable(self, connection: Any) -> AbstractContextManager[object]:
+        block: AbstractContextManager[object] = connection.transaction()  # inside one, it is a savepoint
+        return block
+
     def in_transaction(self, connection: Any) -> bool:
         return bool(connection.pgconn.transaction_status)
 
@@ -99,6 +117,22 @@ class Postgres(Database):
         lost = not state and isinstance(cause, self._psycopg.OperationalError | OSError)
         headline = str(cause).partition("\n")[0]  # the details may quote a row
         return StoreError(f"PostgreSQL: {headline}", retry_safe=lost or state.startswith(_PASSING))
+
+    def lock_instances(self, transaction: Transaction, ids: list[str]) -> bool:
+        select = "SELECT 1 FROM statechart_instances WHERE id = ?"
+        for id in ids:
+            if transaction.rows(select + self.lock_or_skip, [id]):
+                continue
+            # A brief wait joins the queue, where skipping would starve on a busy instance.
+            transaction.change("SET LOCAL lock_timeout = 50")
+            try:
+                transaction.rows(select + self.lock, [id])
+            except StoreError as error:
+                if not error.retry_safe:
+                    raise
+                return False
+            transaction.change(f"SET LOCAL lock_timeout = {math.ceil(self.timeout * 1000)}")
+        return True
 
     def notify(self, transaction: Transaction) -> None:
         transaction.change(f"NOTIFY {_CHANNEL}")

@@ -176,7 +176,9 @@ class Instance:
     @cached_property
     def entered_at(self) -> dict[str, float]:
         """When each active state was last entered, ancestors included."""
-        return dict(self._read(lambda _: {id: int(at) / 1e6 for id, at in entry_times(self._row.active).items()}))
+        return dict(
+            self._read(lambda _: {id: int(at) / 1e6 for id, at in entry_times(self._row.active).items()})
+        )
 
     @cached_property
     def definition(self) -> Chart:

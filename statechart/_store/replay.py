@@ -13,9 +13,9 @@ from statechart._events import Step
 from statechart._loading import Chart
 from statechart._store import journal
 from statechart._store.context import Context
-from statechart._store.gate import active_column
 from statechart._store.journal import Line
 from statechart._store.records import InstanceRow, entry_times
+from statechart._store.rows import active_column
 
 
 class _Replayer:

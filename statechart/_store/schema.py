@@ -117,6 +117,9 @@ _ENTER = "SELECT value, NEW.id, NEW.name, NEW.chart FROM json_each(NEW.active)"
 _LEAVE = "SELECT value, OLD.id, OLD.name, NULL FROM json_each(OLD.active)"
 _SOME = f"SELECT RAISE(ABORT, '{_UNKNOWN}') WHERE json_array_length(NEW.active) = 0"
 _SAME_CHART = "NEW.chart = OLD.chart AND NEW.name = OLD.name"
+_SQLITE_LISTED = """
+    SELECT 1 FROM statechart_instances
+    WHERE id = {row}.instance AND instr(active, ' ' || substr(json_quote({row}.state), 2))"""
 
 _SQLITE = [
     "CREATE VIEW statechart_moves (item, instance, name, chart) AS SELECT NULL, NULL, NULL, NULL WHERE 0",
@@ -144,12 +147,26 @@ _SQLITE = [
     f"""CREATE TRIGGER statechart_deleted AFTER DELETE ON statechart_instances BEGIN
         INSERT INTO statechart_moves {_LEAVE};
     END""",
+    f"""CREATE TRIGGER statechart_edited AFTER UPDATE OF snapshot ON statechart_instances
+    WHEN NEW.version = OLD.version AND json_valid(NEW.snapshot) BEGIN
+        SELECT RAISE(ABORT, '{_UNKNOWN}') FROM json_each(NEW.snapshot, '$.session.states')
+        WHERE value NOT IN (SELECT state FROM statechart_states WHERE chart = NEW.chart);
+    END""",
+    f"""CREATE TRIGGER statechart_replaced BEFORE INSERT ON statechart_instances BEGIN
+        SELECT RAISE(ABORT, '{_FINISHED}') FROM statechart_instances WHERE id = NEW.id AND done;
+    END""",
     f"""CREATE TRIGGER statechart_finished
-    BEFORE UPDATE OF chart, version, done, active, snapshot ON statechart_instances WHEN OLD.done BEGIN
+    BEFORE UPDATE OF id, chart, name, version, done, active, snapshot ON statechart_instances WHEN OLD.done BEGIN
         SELECT RAISE(ABORT, '{_FINISHED}');
     END""",
     f"""CREATE TRIGGER statechart_derived BEFORE UPDATE ON statechart_active BEGIN
         SELECT RAISE(ABORT, '{_DERIVED}');
+    END""",
+    f"""CREATE TRIGGER statechart_added BEFORE INSERT ON statechart_active BEGIN
+        SELECT RAISE(ABORT, '{_DERIVED}') WHERE NOT EXISTS ({_SQLITE_LISTED.format(row="NEW")});
+    END""",
+    f"""CREATE TRIGGER statechart_removed BEFORE DELETE ON statechart_active BEGIN
+        SELECT RAISE(ABORT, '{_FINISHED}') WHERE EXISTS ({_SQLITE_LISTED.format(row="OLD")} AND done);
     END""",
 ]
 
@@ -165,6 +182,14 @@ _POSTGRES = [
             RAISE check_violation USING MESSAGE = '{_FINISHED}';
         ELSIF TG_OP <> 'DELETE' AND jsonb_array_length(becomes) = 0 THEN
             RAISE check_violation USING MESSAGE = '{_UNKNOWN}';
+        ELSIF TG_OP = 'UPDATE' AND NEW.version = OLD.version THEN
+            IF EXISTS (
+                SELECT json_array_elements_text(
+                    substring(NEW.snapshot FROM '"session": *[{{]"states": *([[][^]]*[]])')::json) COLLATE "C"
+                EXCEPT SELECT state FROM statechart_states WHERE chart = NEW.chart
+            ) THEN
+                RAISE check_violation USING MESSAGE = '{_UNKNOWN}';
+            END IF;
         END IF;
         FOR i IN 0 .. jsonb_array_length(was) - 1 LOOP
             item := was ->> i;
@@ -185,12 +210,12 @@ _POSTGRES = [
         RETURN NULL;
     END $$""",
     """CREATE TRIGGER statechart_follow
-    AFTER INSERT OR DELETE OR UPDATE OF chart, name, version, done, active, snapshot ON statechart_instances
-    FOR EACH ROW EXECUTE FUNCTION statechart_follow()""",
+    AFTER INSERT OR DELETE OR UPDATE OF id, chart, name, version, done, active, snapshot
+    ON statechart_instances FOR EACH ROW EXECUTE FUNCTION statechart_follow()""",
     f"""CREATE FUNCTION statechart_derived() RETURNS trigger LANGUAGE plpgsql AS $$
     BEGIN RAISE check_violation USING MESSAGE = '{_DERIVED}'; END $$""",
-    """CREATE TRIGGER statechart_derived BEFORE UPDATE ON statechart_active
-    FOR EACH ROW EXECUTE FUNCTION statechart_derived()""",
+    """CREATE TRIGGER statechart_derived BEFORE INSERT OR UPDATE OR DELETE ON statechart_active
+    FOR EACH ROW WHEN (pg_trigger_depth() = 0) EXECUTE FUNCTION statechart_derived()""",
 ]
 
 # Names sort by their bytes in both databases, and spare room lets PostgreSQL update a row within its page.

@@ -80,11 +80,15 @@ def rows(context: Context, query: Query) -> Iterator[InstanceRow]:
 
 
 def counts(context: Context, chart: str | None) -> dict[str, dict[str, int]]:
-    where = "WHERE name = ?" if chart else ""
+    # Naming the chart's states lets the index, which starts with the state, pass over other charts.
+    states = (
+        "SELECT state FROM statechart_charts c JOIN statechart_states s ON s.chart = digest WHERE c.name = ?"
+    )
+    where = f"WHERE name = ? AND state IN ({states})" if chart else ""
     sql = f"SELECT name, state, count(*) FROM statechart_active {where} GROUP BY state, name"
     found: dict[str, dict[str, int]] = {}
     with context.transaction(write=False) as transaction:
-        for name, state, count in sorted(map(tuple, transaction.rows(sql, [chart] if chart else []))):
+        for name, state, count in sorted(map(tuple, transaction.rows(sql, [chart, chart] if chart else []))):
             found.setdefault(name, {})[state] = count
     return found
 

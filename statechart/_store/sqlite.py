@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import sqlite3
 import time
-from collections.abc import Sequence
+import weakref
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from statechart._errors import Error, StoreError
-from statechart._store.database import Database, Run
+from statechart._store.database import CommitUnknown, Database, Run
 
 # SQLite's own waiting backs off to ten tries a second, which starves a writer among busy ones.
 _BUSY_SECONDS = 0.02
@@ -19,12 +22,32 @@ def _code(error: BaseException) -> str:
     return str(getattr(error, "sqlite_errorname", ""))
 
 
+_files: weakref.WeakSet[Sqlite] = weakref.WeakSet()
+
+
+def _before_fork() -> None:
+    """A child inherits SQLite's belief that it holds its parent's locks, even for connections that it opens
+    itself. The parent, thinking itself the last user, would then delete the log under the child's commits."""
+    for database in list(_files):
+        database.close_idle()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork)
+
+
+def _no_ending(action: int, *_: object) -> int:
+    return sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_TRANSACTION else sqlite3.SQLITE_OK
+
+
 class Sqlite(Database):
     name = "sqlite"
 
     def __init__(self, path: str, timeout: float) -> None:
         super().__init__(timeout, size=1)
         self.path = path
+        if path != ":memory:":
+            _files.add(self)
 
     def queues(self, write: bool) -> bool:
         return write or self.path == ":memory:"  # which exists only in its one connection
@@ -61,7 +84,24 @@ class Sqlite(Database):
         try:
             run("COMMIT", ())
         except sqlite3.Error as error:
+            if _code(error).endswith("FSYNC"):  # it is in the log, where a recovery may find it
+                message = (
+                    f"{self.path}: the disk failed during the commit, which may or may not have happened"
+                )
+                raise CommitUnknown(message, retry_safe=False) from None
             raise self.explain(error) from None
+
+    @contextlib.contextmanager
+    def uncommittable(self, connection: Any) -> Iterator[None]:
+        connection.set_authorizer(_no_ending)
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            if _code(error) == "SQLITE_AUTH":
+                raise RuntimeError("a hook must not commit or roll back") from None
+            raise
+        finally:
+            connection.set_authorizer(None)
 
     def in_transaction(self, connection: Any) -> bool:
         return bool(connection.in_transaction)

@@ -14,17 +14,18 @@ from statechart._errors import Error, NotFound, StoreError, UsageError, suggesti
 from statechart._events import Event, check_name, check_roles, check_text
 from statechart._limits import Limits
 from statechart._loading import Chart
-from statechart._reporting import logger
-from statechart._store import delivery, journal, operations, outbox, search
+from statechart._store import delivery, journal, operations, outbox, search, ticking
 from statechart._store.context import Context, Listener
 from statechart._store.database import CommitUnknown, Transaction
-from statechart._store.gate import FAILURES, OUTCOMES, Gate, read_row
+from statechart._store.gate import OUTCOMES, Gate
 from statechart._store.journal import Cause
 from statechart._store.records import Delivery, Entry, Instance, InstanceRow, Migration, Receipt
 from statechart._store.replay import replay
+from statechart._store.rows import read_row
 from statechart._values import admit
 
 T = TypeVar("T")
+
 
 _MAX_COUNT = 2**62
 
@@ -37,6 +38,10 @@ def _count(value: object, what: str) -> int:
 
 def _optional(value: object, what: str) -> str | None:
     return None if value is None else check_text(value, what)
+
+
+def _chart_name(chart: object) -> str | None:
+    return _optional(chart.name if isinstance(chart, Chart) else chart, "a chart's name")
 
 
 class _Send(NamedTuple):
@@ -127,7 +132,7 @@ class Store:
         """Start an instance, pinned to this version of the chart. `data` replaces top-level `<data>` values."""
         context = self._context
         context.charts.register(chart)
-        self._check_hooks(chart)
+        context.check_hooks(chart)
         check_text(id, "an instance's id")
         given = initial_data(chart._program, data)
         cause = Cause(
@@ -142,14 +147,6 @@ class Store:
         return self._write(
             connection, key is not None, lambda t: Gate.create(context, t, chart, id, given, cause)
         )
-
-    def _check_hooks(self, chart: Chart) -> None:
-        for name in self._context.hooks:
-            state = chart._document.by_id.get(name)
-            if state is not None and state.hook is None:
-                raise UsageError(
-                    f'the hook {name!r} would not run on entering that state: give it sc:hook="{name}"'
-                )
 
     def send(
         self,
@@ -174,9 +171,12 @@ class Store:
 
         return self._write(connection, request.key is not None, work)
 
-    def _receive(self, id: str, session: int, event: Event) -> None:
-        """An event that came over HTTP."""
-        self._send(_Send(check_text(id, "an instance's id"), event, session=session))
+    def _receive(self, id: str, session: int, event: Event, key: str | None = None) -> bool:
+        """An event that came over HTTP. Says whether it was a repeat."""
+        if self._context.database.closed:
+            raise NotFound(id)
+        request = _Send(check_text(id, "an instance's id"), event, _optional(key, "a key"), session=session)
+        return self._send(request).duplicate
 
     def send_many(
         self, sends: Iterable[Mapping[str, Any]], *, connection: Any = None
@@ -213,30 +213,10 @@ class Store:
 
         An instance whose timer fails is logged and marked as failing, and holds up no other.
         """
-        return self._tick(limit, backoff=False)[0]
+        return self._tick(None if limit is None else _count(limit, "limit"), backoff=False)[0]
 
     def _tick(self, limit: int | None, backoff: bool, instances: int | None = None) -> tuple[int, bool]:
-        """Also says whether any instance was tried, in vain or not."""
-        context, fired, tried = self._context, 0, False
-        for id in itertools.islice(search.due(context, float(context.clock()), backoff), instances):
-            if limit is not None and fired >= limit:
-                break
-            with context.transaction() as transaction:
-                try:
-                    # Whoever holds its lock fires its timers.
-                    row = read_row(transaction, id, context.database.lock_or_skip)
-                except NotFound:
-                    continue
-                except FAILURES as error:
-                    logger.error("%s", error)
-                    continue
-                with Gate(context, transaction, row) as gate:
-                    try:
-                        gate.fire_due(None if limit is None else limit - fired)
-                    except FAILURES:
-                        tried = True
-                fired += gate.row.version - row.version
-        return fired, tried or fired > 0
+        return ticking.tick(self._context, limit, backoff, instances)
 
     def _row(self, id: str, connection: Any = None) -> InstanceRow:
         with self._context.transaction(connection, write=False) as transaction:
@@ -293,7 +273,7 @@ class Store:
                 f"older_than must be a timedelta or seconds, and not negative, unlike {older_than!r}"
             )
         return search.Query(
-            _optional(chart.name if isinstance(chart, Chart) else chart, "a chart's name"),
+            _chart_name(chart),
             _optional(state, "a state's id"),
             None if age is None else float(self._context.clock()) - age,
             None if done is None else bool(done),
@@ -302,7 +282,7 @@ class Store:
 
     def counts(self, *, chart: str | None = None) -> dict[str, dict[str, int]]:
         """For each chart's name, how many instances are in each state, ancestors included."""
-        return search.counts(self._context, _optional(chart, "a chart's name"))
+        return search.counts(self._context, _chart_name(chart))
 
     def replay(self, id: str) -> Instance:
         """Run the journal again, with no side effects. Raises `ReplayError` where it departs from the record."""
@@ -327,7 +307,7 @@ class Store:
         migrator = operations.Migrator(
             self._context, chart, states or {}, data, _optional(actor, "the actor")
         )
-        self._check_hooks(chart)
+        self._context.check_hooks(chart)
         chosen = (
             None
             if ids is None
@@ -345,7 +325,13 @@ class Store:
         connection: Any = None,
     ) -> Receipt:
         """Finish an instance where it stands. Its timers and invocations end, and nothing of the chart's runs."""
-        check_text(id, "an instance's id"), check_text(reason, "the reason"), _optional(actor, "the actor")
+        (
+            check_text(id, "an instance's id"),
+            check_text(reason, "the reason"),
+            _optional(actor, "the actor"),
+        )
+        if expected_version is not None:
+            _count(expected_version, "expected_version")
 
         def work(transaction: Transaction) -> Receipt:
             with Gate.open(self._context, transaction, id) as gate:
@@ -393,6 +379,8 @@ class Store:
 
     def listen(self, listener: Listener) -> Callable[[], None]:
         """Call `listener(entry)` after each commit through this store object. Gives a function that ends it."""
+        if not callable(listener):
+            raise UsageError(f"a listener is a function of one entry, not {type(listener).__name__}")
         listeners = self._context.listeners
         listeners.append(listener)
         return lambda: listeners.remove(listener) if listener in listeners else None

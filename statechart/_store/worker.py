@@ -46,16 +46,19 @@ class Worker:
     ) -> None:
         if not isinstance(store, Store):
             raise UsageError(f"a worker needs a store from statechart.connect(), not {type(store).__name__}")
-        if concurrency < 1 or lease <= 0 or poll <= 0 or grace < 0:
+        numbers = isinstance(concurrency, int) and all(
+            isinstance(n, int | float) for n in (lease, poll, grace)
+        )
+        if not (numbers and concurrency >= 1 and 0 < lease < 1e9 and 0 < poll < 1e9 and grace >= 0):
             raise UsageError("a worker needs concurrency >= 1, lease and poll above 0, and grace >= 0")
         self._store = store
         self._context = store._context
         self._handlers = with_policies(handlers)
         self._concurrency, self._lease, self._poll, self._grace = concurrency, lease, poll, grace
         self._running: dict[str, tuple[OutboxRow, Attempt | _Known]] = {}
-        self._wakes: queue.SimpleQueue[None] = (
-            queue.SimpleQueue()
-        )  # the one primitive safe in a signal handler
+        self._blocked: dict[str, float] = {}  # since when an outcome has been waiting for its instance's lock
+        # The one primitive that is safe in a signal handler.
+        self._wakes: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._busy = threading.Lock()
         self._stopping = False
         self._renewed = self._checked = 0.0
@@ -149,12 +152,10 @@ class Worker:
                     self._record(row, attempt.outcome)
                 except StoreError as error:  # the outcome is kept for the next turn, and holds up no other
                     trouble = error
-                else:
-                    del self._running[row.id]
         if take_more:
             fired, progress = self._store._tick(None, backoff=True, instances=_INSTANCES_PER_TURN)
             self._finished += fired
-            if room := self._concurrency - len(self._running):
+            if (room := self._concurrency - len(self._running) + len(self._blocked)) > 0:
                 for row in outbox.claim(
                     self._context, self._handlers, self._is_unsafe, self._lease, room, self._running
                 ):
@@ -189,7 +190,7 @@ class Worker:
         if row.outcome is not None:
             attempt: _Known | Attempt = _Known(delivery.saved_outcome(row))
         elif row.type == "scxml":
-            attempt = _Known(_SIGNAL)
+            attempt = _Known(delivery.SIGNAL)
         elif row.status == "running":
             attempt = _Known(self._orphaned(row))
         else:
@@ -218,17 +219,19 @@ class Worker:
         )
 
     def _record(self, row: OutboxRow, outcome: Outcome) -> None:
-        if outcome is _SIGNAL:
-            outcome = delivery.signal(self._context, row)
-        if outcome.status == "retry":
-            logger.warning(
-                "%s: attempt %d of message %s to %r failed", row.instance, row.attempts, row.id, row.target
-            )
-        delivery.record(self._context, row, outcome)
+        now = time.monotonic()
+        try:
+            delivery.record(self._context, row, outcome)
+        except delivery.Busy:
+            timeout = self._context.database.timeout
+            if now - self._blocked.setdefault(row.id, now) < timeout:
+                return
+            self._blocked[row.id] = now
+            message = f"the outcome of message {row.id} has waited {timeout} s for the lock on an instance"
+            raise StoreError(message, retry_safe=True) from None
+        del self._running[row.id]
+        self._blocked.pop(row.id, None)
         self._finished += 1
-
-
-_SIGNAL = Outcome("done", error="a signal is delivered as it is recorded")
 
 
 @dataclasses.dataclass(slots=True)
