@@ -36,6 +36,7 @@ def undeclared(*arguments, **options):
         (log("[x for x in range(3) if x > y]"), ["y"]),
         (log("[x for x in range(3)] + [x]"), ["x"]),
         (log("(lambda v, w=u: v + w)(dict(key=1))"), ["u"]),
+        (script("amount += 1; amuont += 1"), ["amuont"]),
         (log("f'{nope}'"), ["nope"]),
         ('<assign location="total" expr="1"/>', ["total"]),
         ('<assign location="sum" expr="1"/>', ["sum"]),
@@ -54,7 +55,10 @@ def test_python(content, names):
     ("content", "names"),
     [
         (log("Math.max(amount, _event.data?.x, NaN, undefined, new Date().getTime(), 1e-3, 0xff)"), []),
-        (log("{key: one, two, [three]: 1, method(p) { return p }, get g() { return 1 }}"), ["one", "two", "three"]),
+        (
+            log("{key: one, two, [three]: 1, method(p) { return p }, get g() { return 1 }}"),
+            ["one", "two", "three"],
+        ),
         (log("amount ? one : two"), ["one", "two"]),
         (log("[1].map((x, {y}) => x + y + z).filter(w => w)"), ["z"]),
         (log("'one' + \"two\" + `three ${four + `${five}`} six` /* seven */"), ["four", "five"]),
@@ -62,12 +66,16 @@ def test_python(content, names):
         (log("typeof one === 'undefined' || one"), []),
         (log("performance.now() + console.log(1)"), ["performance", "console"]),
         ('<assign location="total.x" expr="1"/>', ["total"]),
-        (script("var a = 1, [b, c] = [2, 3]; let d; made = 4; function f(p) { var q = p; return r }") + log("a + b + c + made + f() + q"), ["r", "q"]),
-        (script("out: for (const v of [1]) { try { continue out } catch (e) { e + v } } for (k in {}) k"), []),
+        (script("var a = 1, [b, c] = [2, 3]; made = 4") + log("a + b + c + made"), []),
+        (script("function f(p) { var q = p; return r }") + log("f() + q"), ["r", "q"]),
+        (
+            script("out: for (const v of [1]) { try { continue out } catch (e) { e + v } } for (k in {}) k"),
+            [],
+        ),
         (script("class A extends Object { x = 1; #y; static z; m(p) { return p + one } } new A"), ["one"]),
         (script("switch (amount) { case one: break; default: two }"), ["one", "two"]),
     ],
-)  # fmt: skip
+)
 def test_ecmascript(content, names):
     assert undeclared("ecmascript", content) == names
 
@@ -85,6 +93,7 @@ def test_real_ecmascript_has_no_undeclared_variable(file):
         ("python", "amount == true", "write True"),
         ("python", "null", "write None"),
         ("ecmascript", "True", "write true"),
+        ("ecmascript", "amount + totl", '<data id="totl"/>'),
         ("ecmascript", "amuont", "did you mean 'amount'?"),
         ("ecmascript", "In(a)", "In('a')"),
         ("python", "risk(amount)", "--function risk"),
@@ -96,6 +105,11 @@ def test_hints(datamodel, expression, hint):
     [finding] = findings(datamodel, log(expression))
     assert (finding.severity, finding.state, finding.event, finding.events) == ("error", "a", "go", ("go",))
     assert hint in str(finding)
+
+
+def test_a_literal_of_the_other_language_in_a_script():
+    [finding] = findings("python", script("amount = true"))
+    assert finding.hint == "the data model is Python: write True"
 
 
 def test_what_the_host_grants_is_declared():

@@ -21,7 +21,9 @@ from tests.reference.strategies import EVENTS, FEATURES, random_chart, random_sc
 LIMITS = statechart.Limits(microsteps=60)
 BOUND = 1_500
 RANDOMS = st.randoms(use_true_random=True)
+PLATFORM = ["error.execution ", "done.state ", "error.communication done.send done.invoke "]
 ODDITIES = [
+    '<log expr="missing"/><raise event="a"/>',
     '<foreach array="[1, 2, 3, 4, 5]" item="i"><raise event="b"/></foreach>',
     "<send eventexpr=\"['a', 'b', 'done.state'][n % 3]\"/>",
     "<send event=\"c\" delayexpr=\"['0s', '1s'][n % 2]\"/>",
@@ -60,6 +62,8 @@ def unruly_chart(random):
     datamodel = random.choice(["python", "python", "ecmascript"])
     text = random_chart(random, random.randint(2, 9), datamodel, FEATURES | {"child"})
     text = re.sub("</onentry>", lambda m: random.choice(ODDITIES + [""] * 20) + m[0], text)
+    text = re.sub("</state>", lambda m: random.choice(["<final/>", "", "", "", "", ""]) + m[0], text)
+    text = re.sub('(?<=<transition event=")', lambda _: random.choice(PLATFORM + [""] * 6), text)
     return statechart.loads(with_roles(random, text), limits=LIMITS)
 
 
@@ -116,7 +120,7 @@ def test_nothing_that_the_engine_does_is_called_impossible(random):
                     passed.add(id)
 
 
-@examples(80)
+@examples(160)
 @given(RANDOMS)
 def test_a_complete_search_has_every_configuration_and_microstep_of_the_engine(random):
     chart = unruly_chart(random)

@@ -50,9 +50,23 @@ def _sites(document: Document) -> Iterator[tuple[Expression, Site, bool]]:
                 yield e, site, isinstance(action, Assign) and e is action.location
 
 
+class _Plain(ast.NodeTransformer):
+    """Rewrites what `symtable` would take for a definition: `x += 1`, and since 3.12 a comprehension's variable."""
+
+    def visit(self, node: ast.AST) -> ast.AST:
+        match self.generic_visit(node):
+            case ast.AugAssign(target, _, value):
+                return ast.Expr(ast.Tuple([target, value], ast.Load()))
+            case ast.ListComp(element, generators) | ast.SetComp(element, generators):
+                return ast.GeneratorExp(element, generators)
+            case ast.DictComp(key, value, generators):
+                return ast.GeneratorExp(ast.Tuple([key, value], ast.Load()), generators)
+        return node
+
+
 def _python_names(expression: Expression) -> _Names:
     with warnings.catch_warnings(action="ignore"):
-        tables = [symtable.symtable(ast.unparse(parse(expression)), "<chart>", "exec")]
+        tables = [symtable.symtable(ast.unparse(_Plain().visit(parse(expression))), "<chart>", "exec")]
     names = _Names([], set())
     for table in tables:
         tables += table.get_children()
