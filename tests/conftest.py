@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.helpers import Clock
 
-pytest_plugins = ["tests.databases"]
+pytest_plugins = ["tests.databases", "tests.temporal.server"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

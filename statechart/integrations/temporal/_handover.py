@@ -1,0 +1,141 @@
+"""Moves a live instance from a store to Temporal. It is never live in both, wherever the process dies.
+
+1. Reserve the id on Temporal. The workflow takes no events yet, and the instance lives on in the store.
+2. In one transaction, terminate it in the store, and move its row and its outbox into that journal entry.
+3. Give the workflow what that entry holds.
+4. Note the arrival in the store, so that it cannot be done again once Temporal has forgotten the workflow.
+
+Each step can be repeated, so a hand-over that was cut short is simply run again.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+from typing import Any
+
+from statechart import _codec
+from statechart._engine import snapshot
+from statechart._errors import Error, Refused, StoreError, UsageError
+from statechart._loading import Chart
+from statechart._store import pinning
+from statechart._store.database import Transaction
+from statechart._store.gate import Gate
+from statechart._store.journal import Cause, Line
+from statechart._store.store import Store
+from statechart.integrations.temporal import _keys, _wire
+from statechart.integrations.temporal._link import Link
+from statechart.integrations.temporal._steps import select
+from statechart.integrations.temporal._wire import Json
+
+
+def portable(chart: Chart) -> Json:
+    """The chart as a workflow holds it, if it can run there."""
+    digest, bundle = pinning.bundle_of(chart)
+    for state in (state for program in chart._programs for state in program.document.states):
+        if state.hook is not None:
+            raise UsageError(
+                f"the sc:hook of {state.id!r} runs in a SQL transaction, and Temporal has none: use a handler"
+            )
+    return _wire.packed_chart(digest, chart.name, bundle)
+
+
+class Handover:
+    def __init__(self, link: Link, store: Store, id: str, actor: str | None) -> None:
+        self.link = link
+        self.store = store
+        self.id = id
+        self.actor = actor
+        self.place = {
+            "namespace": link.client.namespace,
+            "workflow": _wire.workflow_id(link.task_queue, id),
+        }
+
+    async def run(self) -> None:
+        origin = await self._locked(self.inspect)
+        if origin is None:
+            return
+        await self._ask("reserve", origin)
+        try:
+            state = await self._locked(self.fence)
+        except Error:
+            # If that did commit, a later run finds the entry and reserves the id again.
+            with contextlib.suppress(Error):
+                await self._ask("release", origin)
+            raise
+        if state is not None:
+            await self._ask("adopt", origin, state=state)
+            await self._locked(self.confirm)
+
+    async def _ask(self, operation: str, origin: str, **more: Json) -> None:
+        request = {"op": operation, "origin": origin, **more}
+        await self.link.request(self.id, request, start=operation != "release", repeatable=True)
+
+    async def _locked(self, work: Any) -> Any:
+        def with_gate(transaction: Transaction) -> Any:
+            with Gate.open(self.store._context, transaction, self.id) as gate:
+                return work(gate)
+
+        return await asyncio.to_thread(self.store._write, None, True, with_gate)
+
+    def _lines(self, gate: Gate, rest: str, *parameters: Any) -> list[Line]:
+        found = select(gate.transaction, "journal", f"WHERE instance = ? AND {rest}", self.id, *parameters)
+        return [Line(**line) for line in found]
+
+    def _departure(self, gate: Gate) -> Json | None:
+        """What the fence saved, or None if the instance has arrived."""
+        lines = self._lines(gate, "version = ? AND refused IS NULL ORDER BY number", gate.row.version)
+        saved: Json | None = lines[0].details().get("handover")
+        if saved is None:
+            raise Refused("terminal", version=gate.row.version, event="take_over")
+        if saved["place"] != self.place:
+            raise UsageError(f"instance {self.id!r} has left for {json.dumps(saved['place'])}")
+        return None if any(line.details().get("arrived") for line in lines) else saved
+
+    def inspect(self, gate: Gate) -> str | None:
+        """What tells this instance from any other of its id, or None if there is nothing left to do."""
+        if not gate.row.done:
+            self._contents(gate)
+        elif self._departure(gate) is None:
+            return None
+        return _wire.digest(snapshot.parse(gate.row.snapshot)["seed"])
+
+    def _contents(self, gate: Gate) -> Json:
+        transaction, lock = gate.transaction, gate.context.database.lock
+        portable(gate.chart)
+        (row,) = select(transaction, "instances", "WHERE id = ?", self.id)
+        waiting = "WHERE instance = ? AND status <> 'settled' ORDER BY version, place"
+        outbox = select(transaction, "outbox", waiting + lock, self.id)  # locked, so no worker claims one now
+        if gate.live.http is not None:
+            raise UsageError(f"instance {self.id!r} has an HTTP address, which it would lose on Temporal")
+        for message in outbox:
+            if message["status"] == "running":
+                text = f"a worker is delivering message {message['id']} of {self.id!r}: try again when it is done"
+                raise StoreError(text, retry_safe=True)
+        if _wire.size([row, outbox]) > _wire.STATE_BYTES:
+            what = "the snapshot with the undelivered messages"
+            raise _wire.too_large(what, _wire.STATE_BYTES, "snapshot_bytes")
+        return {"place": self.place, "row": row, "outbox": outbox, "strict": gate.context.strict}
+
+    def fence(self, gate: Gate) -> Json | None:
+        """Gives all that the workflow needs, or None if the instance has arrived."""
+        if not gate.row.done:
+            live, contents = gate.live, self._contents(gate)
+            reason = _codec.dumps({"reason": f"moved to Temporal as {self.place['workflow']}"})
+            cause = Cause("terminate", None, reason, self.actor, detail={"handover": contents})
+            gate.commit(live, gate.attempt(lambda live: live.terminate()), cause)
+            delete = "DELETE FROM statechart_outbox WHERE instance = ? AND status <> 'settled'"
+            gate.transaction.change(delete, [self.id])
+        saved = self._departure(gate)
+        if saved is None:
+            return None
+        keyed = "key IS NOT NULL AND refused IS NULL"
+        newest = self._lines(gate, f"{keyed} AND number > 1 ORDER BY number DESC LIMIT {_keys.KEPT}")
+        keys = _keys.used([*self._lines(gate, f"{keyed} AND number = 1"), *reversed(newest)])
+        return saved | {"chart": portable(gate.chart), "keys": _keys.pack(keys)}
+
+    def confirm(self, gate: Gate) -> None:
+        if self._departure(gate) is not None:
+            data = _codec.dumps({"arrived": self.place})
+            gate.note(Cause("settle", None, data, self.actor, detail={"arrived": True}))

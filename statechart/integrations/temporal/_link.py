@@ -1,0 +1,197 @@
+"""Requests and queries to instances' workflows, with Temporal's failures turned into ours."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import uuid
+from collections.abc import AsyncIterator
+from typing import Any
+
+from temporalio import client as sdk
+from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
+from temporalio.exceptions import ApplicationError, TemporalError, WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode
+
+from statechart._errors import NotFound, Refused, StoreError
+from statechart._store.journal import Line
+from statechart.integrations.temporal import _wire
+from statechart.integrations.temporal._steps import Steps
+from statechart.integrations.temporal._wire import Json
+
+_PASSING = (
+    RPCStatusCode.RESOURCE_EXHAUSTED,
+    RPCStatusCode.ABORTED,
+    RPCStatusCode.UNAVAILABLE,
+    RPCStatusCode.FAILED_PRECONDITION,
+    RPCStatusCode.DEADLINE_EXCEEDED,
+    RPCStatusCode.CANCELLED,
+)
+_Status = sdk.WorkflowExecutionStatus
+
+
+def _is_missing(error: RPCError) -> bool:
+    """Of a workflow. A namespace that is missing has the same status."""
+    kinds = [detail.type_url for detail in error.grpc_status.details]
+    return error.status == RPCStatusCode.NOT_FOUND and not any("NamespaceNotFound" in kind for kind in kinds)
+
+
+class Link:
+    def __init__(self, client: sdk.Client, task_queue: str, timeout: float, settings: Json) -> None:
+        self.client = client
+        self.task_queue = task_queue
+        self.timeout = timeout
+        self.settings = settings
+        self.steps = Steps()
+
+    def handle(self, id: str, run: str | None = None) -> sdk.WorkflowHandle[Any, Any]:
+        return self.client.get_workflow_handle(_wire.workflow_id(self.task_queue, id), run_id=run)
+
+    @contextlib.asynccontextmanager
+    async def calling(self, repeatable: bool = True) -> AsyncIterator[None]:
+        """A request that goes unanswered may still be run, so only a `repeatable` one is safe to retry."""
+        limit = asyncio.timeout(self.timeout)
+        try:
+            async with limit:
+                yield
+        except (TimeoutError, TemporalError) as error:
+            if limit.expired():
+                text = (
+                    f"no answer from Temporal in {self.timeout} s: is a worker serving {self.task_queue!r}?"
+                )
+                raise StoreError(text, retry_safe=repeatable) from None
+            if isinstance(error.__cause__, asyncio.CancelledError):  # the SDK wraps the caller's own
+                raise error.__cause__ from None
+            passing = not isinstance(error, RPCError) or error.status in _PASSING
+            raise StoreError(f"Temporal: {error}", retry_safe=repeatable and passing) from error
+
+    async def query(self, id: str, name: str, argument: Any, run: str | None = None) -> Json:
+        async with self.calling():
+            while True:
+                try:
+                    answer: Json = await self.handle(id, run).query(name, argument)
+                    return answer
+                except RPCError as error:
+                    if _is_missing(error):
+                        raise NotFound(id) from None
+                    if error.status not in _PASSING:
+                        raise
+                await asyncio.sleep(0.1)
+
+    async def state(self, id: str, run: str | None = None, **options: Any) -> Json:
+        state = await self.query(id, "state", options, run)
+        if state["row"] is None:
+            raise NotFound(id)
+        return state
+
+    async def status(self, id: str) -> sdk.WorkflowExecutionStatus | None:
+        try:
+            return (await self.handle(id).describe()).status
+        except RPCError as error:
+            if _is_missing(error):
+                return None
+            raise
+
+    async def exists(self, id: str) -> bool:
+        async with self.calling():
+            return await self.status(id) not in (None, _Status.FAILED)
+
+    async def request(self, id: str, request: Json, start: bool = False, repeatable: bool = False) -> Any:
+        """With `start`, the workflow is started if the id is free."""
+        request = request | {"call": uuid.uuid4().hex}
+        reuse = WorkflowIDReusePolicy.REJECT_DUPLICATE if start else None
+        update_id, pause = request["call"], 0.005
+        async with self.calling(repeatable or request.get("key") is not None):
+            while True:
+                reply: Json | None = None
+                try:
+                    reply = await self._update(id, request, update_id, reuse)
+                except WorkflowAlreadyStartedError:
+                    if await self.status(id) == _Status.FAILED:  # an earlier creation that stored nothing
+                        reuse = WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY
+                    else:
+                        reply = await self._late(id, request)
+                except sdk.WorkflowUpdateFailedError as error:
+                    cause = error.cause
+                    if not (isinstance(cause, ApplicationError) and cause.type == _wire.AGAIN):
+                        raise
+                except sdk.WorkflowUpdateRPCTimeoutOrCancelledError as error:
+                    if not isinstance(error.__cause__, RPCError):
+                        raise
+                except RPCError as error:
+                    if _is_missing(error):
+                        reply = await self._late(id, request)
+                    elif error.status not in _PASSING:
+                        raise
+                if reply is not None and not reply.get("again"):
+                    break
+                if reply is not None:
+                    update_id = uuid.uuid4().hex
+                await asyncio.sleep(pause)
+                pause = min(pause * 2, 0.25)
+        if "error" in reply:
+            raise _wire.error_from_json(reply["error"])
+        return reply["value"]
+
+    async def _update(
+        self, id: str, request: Json, update_id: str, reuse: WorkflowIDReusePolicy | None
+    ) -> Json:
+        if reuse is None:
+            return dict(await self.handle(id).execute_update("request", request, id=update_id))
+        start: sdk.WithStartWorkflowOperation[Any, Any] = sdk.WithStartWorkflowOperation(
+            _wire.INSTANCE,
+            {"id": id, "settings": self.settings | {"queue": self.task_queue}},
+            id=_wire.workflow_id(self.task_queue, id),
+            task_queue=self.task_queue,
+            id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+            id_reuse_policy=reuse,
+            memo={"instance": id},
+        )
+        try:
+            reply = await self.client.execute_update_with_start_workflow(
+                "request", request, start_workflow_operation=start, id=update_id
+            )
+        finally:
+            if start._workflow_handle.done():  # or asyncio would report its error a second time
+                start._workflow_handle.exception()
+        return dict(reply)
+
+    async def _late(self, id: str, request: Json) -> Json | None:
+        """The reply of a workflow that has closed, worked out from its last state. None if it is open after all."""
+        status = await self.status(id)
+        if status in (_Status.RUNNING, _Status.CONTINUED_AS_NEW):
+            return None
+        if status in (None, _Status.FAILED):
+            if request["op"] in ("create", "reserve", "adopt"):
+                return None
+            raise NotFound(id)
+        state = await self.state(id, chart=True, key=request.get("key"), call=request["call"])
+        if state["reply"] is not None:
+            return dict(state["reply"])
+        if "origin" in request:
+            if state["origin"] == request["origin"]:
+                return {"value": None}
+            raise Refused("exists", detail="the id is taken on Temporal")
+        if not state["row"]["done"] and state["key"] is None and request["op"] != "create":
+            detail = "its workflow was closed from outside"
+            raise Refused(
+                "terminal", event=request.get("event"), version=state["row"]["version"], detail=detail
+            )
+        job = state | {"request": request, "now": state["row"]["updated_at"], "seed": None}
+        return dict((await asyncio.to_thread(self.steps.run, job, lambda _: False))["reply"])
+
+    async def journal(self, state: Json, after: int = 0) -> tuple[list[Line], list[str]]:
+        """The lines up to `state`, as far back as Temporal has kept their runs, and the ids of those runs."""
+        id, run, lines, runs = state["id"], state["run"], list[Json](), list[str]()
+        while run:
+            try:
+                page = await self.query(id, "journal", after, run)
+                found = page["lines"]
+                while page["more"]:
+                    page = await self.query(id, "journal", found[-1]["number"], run)
+                    found += page["lines"]
+            except NotFound:
+                break
+            lines[:0], runs[:0] = found, [run]
+            run = page["previous"] if page["first"] > after + 1 else None
+        return [Line(**line) for line in lines if line["number"] <= state["row"]["entries"]], runs

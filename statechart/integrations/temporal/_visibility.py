@@ -1,0 +1,130 @@
+"""The search attributes. They only narrow a search: each instance that they find is then read and checked."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import re
+from datetime import UTC, datetime
+from typing import Any, NoReturn
+
+from temporalio.api.enums.v1 import IndexedValueType
+from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
+from temporalio.client import Client
+from temporalio.common import SearchAttributeKey
+from temporalio.service import RPCError, RPCStatusCode
+
+from statechart._errors import StoreError
+from statechart._store.records import Instance, InstanceRow
+from statechart._store.search import Query
+from statechart.integrations.temporal import _wire
+from statechart.integrations.temporal._wire import Json
+
+CHART = SearchAttributeKey.for_keyword("StatechartChart")
+STATES = SearchAttributeKey.for_keyword_list("StatechartStates")
+SINCE = SearchAttributeKey.for_datetime("StatechartSince")
+STATUS = SearchAttributeKey.for_keyword("StatechartStatus")
+OUTBOX = SearchAttributeKey.for_keyword("StatechartOutbox")
+KEYS: tuple[SearchAttributeKey[Any], ...] = (CHART, STATES, SINCE, STATUS, OUTBOX)
+
+STUCK = ("dead", "ambiguous")
+
+_PLAIN = re.compile(r"[\w.-]{1,200}", re.ASCII)
+_MANY = "TooManyToList"
+_VALUE_BYTES = 1800  # of the 2 KB that one attribute may have
+
+
+def _term(text: str) -> str:
+    """Text that needs no quoting in a query, on any of Temporal's databases."""
+    return text if _PLAIN.fullmatch(text) else "hash-" + _wire.digest(text)
+
+
+def _moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(max(seconds, 0), UTC)
+
+
+def _no_chart() -> NoReturn:
+    raise AssertionError("a workflow never loads a chart")
+
+
+def values(row: InstanceRow, outbox: list[Json]) -> list[Any]:
+    """In the order of `KEYS`."""
+    times = Instance(row, _no_chart).entered_at
+    states = [_term(id) for id in times]
+    return [
+        _term(row.name),
+        states if _wire.size(states) <= _VALUE_BYTES else [_MANY],
+        _moment(math.floor(min(times.values()))),
+        "done" if row.done else "failing" if row.failure is not None else "live",
+        "stuck" if any(message["status"] in STUCK for message in outbox) else "clear",
+    ]
+
+
+def filter_for(task_queue: str, query: Query, stuck: bool = False) -> str:
+    statuses = [
+        f"'{status}'"
+        for status in ("live", "failing", "done")
+        if query.done in (None, status == "done") and query.failing in (None, status == "failing")
+    ]
+    conditions = [
+        f"WorkflowType = '{_wire.INSTANCE}'",
+        f"TaskQueue = '{task_queue}'",
+        "ExecutionStatus IN ('Running', 'Completed')",
+        f"{STATUS.name} IN ({', '.join(statuses or [repr('none')])})",
+    ]
+    if query.chart is not None:
+        conditions.append(f"{CHART.name} = '{_term(query.chart)}'")
+    if query.state is not None:
+        conditions.append(f"{STATES.name} IN ('{_term(query.state)}', '{_MANY}')")
+    if query.before is not None:  # no state was entered earlier, and no step is older
+        conditions.append(f"{SINCE.name} <= '{_moment(math.ceil(query.before)).isoformat()}'")
+    if stuck:
+        conditions.append(f"{OUTBOX.name} = 'stuck'")
+    return " AND ".join(conditions)
+
+
+def matches(instance: Instance, query: Query) -> bool:
+    since = instance.updated_at if query.state is None else instance.entered_at.get(query.state)
+    return (
+        since is not None
+        and (query.before is None or since <= query.before)
+        and query.chart in (None, instance.chart)
+        and query.done in (None, instance.done)
+        and query.failing in (None, instance.failure is not None)
+    )
+
+
+async def _known(client: Client, key: SearchAttributeKey[Any]) -> bool:
+    """Asked by searching, which needs no operator's rights."""
+    try:
+        await client.count_workflows(f"WorkflowId = '' AND {key.name} IS NOT NULL")
+    except RPCError as error:
+        if error.status != RPCStatusCode.INVALID_ARGUMENT:
+            raise
+        return False
+    return True
+
+
+async def register(client: Client) -> None:
+    """Add the attributes that the namespace lacks, and wait until they can be used."""
+    missing = [key for key in KEYS if not await _known(client, key)]
+    if not missing:
+        return
+    types = {key.name: IndexedValueType.ValueType(key.indexed_value_type) for key in missing}
+    try:
+        await client.operator_service.add_search_attributes(
+            AddSearchAttributesRequest(namespace=client.namespace, search_attributes=types), retry=True
+        )
+    except RPCError as error:
+        if error.status != RPCStatusCode.ALREADY_EXISTS:
+            wanted = ", ".join(
+                f"{key.name} ({key.indexed_value_type.name.title().replace('_', '')})" for key in missing
+            )
+            raise StoreError(
+                f"the namespace {client.namespace!r} needs the search attributes {wanted}, "
+                f"and this client could not add them: {error}",
+                retry_safe=False,
+            ) from None
+    for key in missing:
+        while not await _known(client, key):
+            await asyncio.sleep(0.2)

@@ -1,0 +1,157 @@
+"""The worker: runs instances' workflows and their handlers. Any number may serve one task queue."""
+
+from __future__ import annotations
+
+import asyncio
+import concurrent.futures
+import contextlib
+import signal
+import threading
+from collections.abc import AsyncIterator, Callable
+from datetime import timedelta
+from typing import Any, Self
+
+from temporalio import worker as sdk
+
+from statechart._errors import StoreError, UsageError
+from statechart._handlers import Handlers, with_policies
+from statechart.integrations.temporal import _wire
+from statechart.integrations.temporal._activities import Activities
+from statechart.integrations.temporal._blocking import Client
+from statechart.integrations.temporal._client import AsyncClient
+from statechart.integrations.temporal._workflows import WORKFLOWS
+
+_STEP_THREADS = 4
+
+
+class Worker:
+    """Serves a client's task queue with `handlers`, by name. Messages for other names are left to other workers.
+
+    Call `run`, or use it in a `with` or an `async with`, where it works in the background. Up to `concurrency`
+    calls of each handler run at once. `lease` is how many seconds a message waits after its worker dies, and
+    `grace` how long a stop waits for running handlers. Other options go to `temporalio.worker.Worker`.
+    """
+
+    def __init__(
+        self,
+        client: Client | AsyncClient,
+        handlers: Handlers | None = None,
+        *,
+        concurrency: int = 4,
+        lease: float = 60.0,
+        grace: float = 25.0,
+        **options: Any,
+    ) -> None:
+        if not isinstance(client, Client | AsyncClient):
+            raise UsageError(f"a worker needs a client from temporal.connect(), not {type(client).__name__}")
+        if concurrency < 1 or lease < 1 or grace < 0:
+            raise UsageError("a worker needs concurrency >= 1, lease >= 1 and grace >= 0")
+        self._client = client._async if isinstance(client, Client) else client
+        self._handlers = with_policies(handlers)
+        self._concurrency, self._lease, self._grace, self._options = concurrency, lease, grace, options
+        self._busy = threading.Lock()
+        self._stopping = False
+
+    @contextlib.asynccontextmanager
+    async def _serving(self, loop: asyncio.AbstractEventLoop | None) -> AsyncIterator[None]:
+        if not self._busy.acquire(blocking=False):
+            raise UsageError("this worker is already running")
+        try:
+            await self._client._register()
+            with concurrent.futures.ThreadPoolExecutor(_STEP_THREADS, "statechart step") as threads:
+                workers = self._workers(
+                    Activities(self._client._link, self._handlers, self._lease, threads, loop)
+                )
+                self._tasks = [asyncio.create_task(worker.run()) for worker in workers]
+                try:
+                    await asyncio.sleep(0)
+                    yield
+                finally:
+                    running = [w for w, task in zip(workers, self._tasks, strict=True) if not task.done()]
+                    await asyncio.gather(*(worker.shutdown() for worker in running))
+                    results = await asyncio.gather(*self._tasks, return_exceptions=True)
+                for error in (result for result in results if isinstance(result, Exception)):
+                    raise StoreError(f"the Temporal worker failed: {error}", retry_safe=False) from error
+        finally:
+            self._stopping = False
+            self._busy.release()
+
+    def _workers(self, activities: Activities) -> list[sdk.Worker]:
+        link = self._client._link
+        shared: dict[str, Any] = {
+            "graceful_shutdown_timeout": timedelta(seconds=self._grace),
+            # A handler hears that it is no longer wanted in the answer to a heartbeat.
+            "max_heartbeat_throttle_interval": timedelta(seconds=min(self._lease / 3, 2)),
+            # Left to itself, the SDK makes one up by reading every loaded module, which takes seconds.
+            **({} if "deployment_config" in self._options else {"build_id": "statechart"}),
+            **self._options,
+        }
+        main = sdk.Worker(
+            link.client,
+            task_queue=link.task_queue,
+            workflows=WORKFLOWS,
+            activities=[activities.step, activities.signal],
+            # That long, the instances which a dead worker had cached wait for it.
+            **{"sticky_queue_schedule_to_start_timeout": timedelta(seconds=3), **shared},
+        )
+        return [main] + [
+            sdk.Worker(
+                link.client,
+                task_queue=_wire.handler_queue(link.task_queue, name),
+                activities=[activities.handle],
+                **{"max_concurrent_activities": self._concurrency, **shared},
+            )
+            for name in self._handlers
+        ]
+
+    async def _until_stopped(self, started: Callable[[], object]) -> None:
+        async with self._serving(None):
+            started()
+            while not self._stopping and not any(task.done() for task in self._tasks):
+                await asyncio.wait(self._tasks, timeout=0.05, return_when=asyncio.FIRST_COMPLETED)
+
+    def run(self) -> None:
+        """Work until `stop`, or in the main thread until SIGTERM or SIGINT."""
+
+        async def main() -> None:
+            if threading.current_thread() is threading.main_thread():
+                with contextlib.suppress(NotImplementedError):  # on Windows
+                    for number in (signal.SIGTERM, signal.SIGINT):
+                        asyncio.get_running_loop().add_signal_handler(number, self.stop)
+            await self._until_stopped(lambda: None)
+
+        asyncio.run(main())
+
+    def stop(self) -> None:
+        """Make `run` take no more work, wait for running handlers, and return. Safe from any thread."""
+        self._stopping = True
+
+    def __enter__(self) -> Self:
+        started, ended = threading.Event(), concurrent.futures.Future[None]()
+
+        def work() -> None:
+            try:
+                ended.set_result(asyncio.run(self._until_stopped(started.set)))
+            except BaseException as error:
+                ended.set_exception(error)
+            started.set()
+
+        threading.Thread(target=work, name="statechart worker", daemon=True).start()
+        started.wait()
+        if ended.done():
+            ended.result()
+        self._ended = ended
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+        self._ended.result()
+
+    async def __aenter__(self) -> Self:
+        serving = self._serving(asyncio.get_running_loop())
+        await serving.__aenter__()
+        self._entered = serving
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._entered.__aexit__(None, None, None)

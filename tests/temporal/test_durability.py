@@ -1,0 +1,168 @@
+"""Killed workers, long lives, and replay."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from temporalio import worker, workflow
+
+import statechart
+from statechart.integrations.temporal import _workflows
+from tests.helpers import ROOT, chart
+from tests.store.charts import counter
+from tests.temporal.support import ask, eventually, on_temporal, runs, until_closed
+
+pytestmark = on_temporal
+
+CALL = """<state id="a"><invoke type="handler" src="{}" id="h"/><transition event="done.invoke.h" target="ok"/>
+    <transition event="error.communication" cond="_event.data['reason'] == 'ambiguous'" target="doubt"/></state>
+    <final id="ok"/><state id="doubt"/>"""
+TIMER = """<state id="a"><onentry><send event="t" delay="2s"/></onentry><transition event="t" target="ok"/></state>
+    <final id="ok"/>"""
+
+
+@pytest.fixture
+def start_worker(temporal_address, queue, tmp_path):
+    processes = []
+
+    def start(mode):
+        arguments = [temporal_address, queue, str(tmp_path / "calls"), mode]
+        command = [sys.executable, "-m", "tests.temporal.worker_process", *arguments]
+        processes.append(subprocess.Popen(command, cwd=ROOT))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.wait()
+
+
+def test_a_killed_workers_instances_continue_on_another(client, start_worker, tmp_path):
+    log = tmp_path / "calls"
+    log.touch()
+    first = start_worker("hang")
+    for name in ("safe", "unsafe"):
+        client.create(chart(CALL.format(name)), name)
+    for id in "ab":
+        client.create(counter(), id)
+    eventually(lambda: len(log.read_text().splitlines()) == 2)
+    receipts = {"a": [], "b": []}
+
+    def count(id):  # without keys, so that a repeat would show
+        for _ in range(30):
+            receipts[id].append(client.send(id, "add").version)
+
+    with ThreadPoolExecutor(2) as pool:
+        counting = [pool.submit(count, id) for id in receipts]
+        eventually(lambda: receipts["a"])
+        client.create(chart(TIMER), "timer")
+        first.kill()
+        second = start_worker("answer")
+        for future in counting:
+            future.result()
+    for id, versions in receipts.items():
+        assert (versions, client.replay(id).data) == (list(range(2, 32)), {"count": 30})
+    for id in ("safe", "timer"):
+        until_closed(client, id)
+        assert (client.get(id).states, client.get(id).version) == ({"ok"}, 2)
+    eventually(lambda: client.get("unsafe").states == {"doubt"})
+    calls = sorted(line.split() for line in log.read_text().splitlines())
+    assert ([instance for instance, _ in calls], calls[0]) == (["safe", "safe", "unsafe"], calls[1])
+    second.terminate()
+    assert second.wait(60) == 0
+
+
+@pytest.mark.timeout(900)
+def test_one_instance_takes_5000_events(served):
+    served.create(counter(), "c")
+    with ThreadPoolExecutor(9) as pool:
+        receipts = list(pool.map(lambda n: served.send("c", "add", n, key=f"k{n}"), range(5000)))
+    assert sorted(receipt.version for receipt in receipts) == list(range(2, 5002))
+    assert served.get("c").data == {"count": 5000}
+    for n in (0, 2500, 4999):
+        again = served.send("c", "add", n, key=f"k{n}")
+        assert (again.duplicate, again.version) == (True, receipts[n].version)
+    assert [entry.version for entry in served.history("c", after=4000)] == list(range(4001, 5002))
+
+    async def lengths(link):
+        listed = link.client.list_workflows(f"TaskQueue = '{link.task_queue}' AND CloseTime IS NOT NULL")
+        return [run.history_length async for run in listed]
+
+    eventually(lambda: len(ask(served, lengths)) >= 9)
+    assert max(ask(served, lengths)) < 4000
+
+
+class Snapshots(worker.Interceptor):
+    """Collects what each replayed run holds as it ends."""
+
+    def __init__(self):
+        self.found = []
+
+    def workflow_interceptor_class(self, input):
+        found = self.found
+
+        class Inbound(worker.WorkflowInboundInterceptor):
+            async def execute_workflow(self, input):
+                instance = workflow.instance()
+                try:
+                    return await super().execute_workflow(input)
+                finally:
+                    found.append((instance.row["version"], instance.row["snapshot"]))
+
+        return Inbound
+
+
+@pytest.mark.parametrize(
+    ("datamodel", "draw"),
+    [("ecmascript", "seen.concat([Math.random(), Date.now(), +new Date(), id])"), ("python", "seen + [id]")],
+)
+def test_replayed_snapshots_are_equal(client, serve, monkeypatch, datamodel, draw):
+    monkeypatch.setattr(_workflows, "_RUN_UPDATES", 3)
+    body = f"""<datamodel><data id="seen" expr="[]"/><data id="id"/></datamodel>
+        <state id="a"><transition event="draw"><send event="never" delay="1d" idlocation="id"/>
+          <assign location="seen" expr="{draw}"/></transition><transition event="go" target="b"/></state>
+        <state id="b"><invoke type="handler" src="work"/><transition event="done.invoke" target="c"/></state>
+        <state id="c"><onentry><send event="t" delay="10ms"/></onentry><transition event="t" target="end"/></state>
+        <final id="end"/>"""
+    serve({"work": lambda message: message.id})
+    client.create(chart(body, datamodel), "i")
+    for event in ["draw"] * 5 + ["go"]:
+        client.send("i", event)
+    until_closed(client, "i")
+    snapshots, ids = Snapshots(), runs(client, "i")
+
+    async def replay(link):
+        replayer = worker.Replayer(workflows=_workflows.WORKFLOWS, interceptors=[snapshots], build_id="test")
+        for run in ids:
+            await replayer.replay_workflow(await link.handle("i", run).fetch_history())
+
+    ask(client, replay)
+    assert len(snapshots.found) == len(ids) == 3
+    # `get` has the engine compute an earlier version afresh, from the workflow's times and seed alone.
+    for version, snapshot in snapshots.found:
+        assert client.get("i", version=version)._row.snapshot == snapshot
+    assert client.replay("i") == client.get("i")
+    seen = client.get("i").data["seen"]
+    if datamodel == "ecmascript":
+        assert len(set(seen[::4])) == 5
+        assert seen[1] == pytest.approx(client.history("i")[1].at * 1000, abs=1)
+
+
+def test_replay_notices_a_function_that_answers_differently(served):
+    answers = [1, 2]
+    body = '<datamodel><data id="n"/></datamodel><state id="a"><onentry><assign location="n" expr="f()"/></onentry></state>'
+    served.create(chart(body, functions={"f": lambda: answers.pop(0)}), "i")
+    with pytest.raises(statechart.ReplayError, match="version 1"):
+        served.replay("i")
+    assert served.get("i").data == {"n": 1}
+
+
+def test_replay_notices_a_history_that_the_workflow_would_not_make(served, monkeypatch):
+    served.create(counter(), "c")
+    served.send("c", "add")
+    served.get("c")
+    monkeypatch.setattr(_workflows._visibility, "KEYS", ())
+    monkeypatch.setattr(_workflows._visibility, "values", lambda *_: [])
+    with pytest.raises(statechart.ReplayError, match="Nondeterminism"):
+        served.replay("c")
