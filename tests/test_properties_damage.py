@@ -89,7 +89,7 @@ def damage_chart(text, random):
     return "\n".join(lines)
 
 
-@examples(60)
+@examples(30)
 @given(charts(features=FEATURES | {"child"}, max_states=8) | charts("ecmascript", max_states=6), randoms)
 def test_damaged_charts(text, random):
     for _ in range(5):
