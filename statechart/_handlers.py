@@ -80,7 +80,7 @@ class Http(Protocol):
     def handler(self) -> Handler:
         """Posts the messages of type "http"."""
 
-    def attach(self, receive: Callable[[str, int, Event], None], instance: str | None) -> None:
+    def attach(self, receive: Callable[[str, int, Event], object], instance: str | None) -> None:
         """Pass requests for `instance`, or for any, to `receive(instance, session, event)`, held weakly."""
 
 
