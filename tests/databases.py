@@ -1,5 +1,6 @@
 """Fixtures that run a test on SQLite and on a real PostgreSQL."""
 
+import contextlib
 import glob
 import os
 import shutil
@@ -17,7 +18,7 @@ import statechart
 class Cluster:
     """A throwaway PostgreSQL on a Unix socket."""
 
-    def __init__(self):
+    def __init__(self, encoding="UTF8", settings=""):
         found = [shutil.which("pg_ctl"), *sorted(glob.glob("/usr/lib/postgresql/*/bin/pg_ctl"), reverse=True)]
         programs = [os.path.dirname(os.path.realpath(path)) for path in found if path]
         self.programs = next((folder for folder in programs if os.path.exists(f"{folder}/postgres")), None)
@@ -30,8 +31,9 @@ class Cluster:
         self.folder = tempfile.mkdtemp(prefix="statechart-pg-", dir="/tmp")
         if self.user:
             shutil.chown(self.folder, self.user)
+        self.settings = settings
         self.url = f"postgresql://postgres@/postgres?host={quote(self.folder, safe='')}"
-        self._run("initdb", "--no-sync", "-A", "trust", "-U", "postgres", "-E", "UTF8", "--locale=C")
+        self._run("initdb", "--no-sync", "-A", "trust", "-U", "postgres", "-E", encoding, "--locale=C")
         self.start()
 
     def _run(self, program, *arguments, check=True):
@@ -39,7 +41,7 @@ class Cluster:
         subprocess.run(command, user=self.user, cwd=self.folder, check=check, stdout=subprocess.DEVNULL)
 
     def start(self):
-        options = f"-k {self.folder} -c listen_addresses='' -c max_connections=200"
+        options = f"-k {self.folder} -c listen_addresses='' -c max_connections=200 {self.settings}"
         self._run("pg_ctl", "-w", "-l", f"{self.folder}/log", "-o", options, "start")
 
     def crash(self):
@@ -58,7 +60,7 @@ def postgres_server():
     if url := os.environ.get("STATECHART_TEST_POSTGRES"):
         yield url
     else:
-        with Cluster() as cluster:
+        with Cluster(settings="-c fsync=off") as cluster:  # only a power cut could tell
             yield cluster.url
 
 
@@ -109,3 +111,14 @@ def raw_connection(url):
 
         return psycopg.connect(url)
     return sqlite3.connect(url)
+
+
+def sql(url, statement, *parameters):
+    """Run one statement with ? placeholders behind the store's back. Gives its rows."""
+    with contextlib.closing(raw_connection(url)) as connection:
+        if parameters and url.startswith("postgres"):
+            statement = statement.replace("?", "%s")
+        cursor = connection.execute(statement, parameters) if parameters else connection.execute(statement)
+        rows = cursor.fetchall() if cursor.description else []
+        connection.commit()
+    return rows

@@ -1,5 +1,7 @@
 """The charts that the store's tests share."""
 
+import time
+
 import pytest
 
 import statechart
@@ -47,3 +49,16 @@ def refusal(call, *arguments, **options):
     with pytest.raises(statechart.Refused) as caught:
         call(*arguments, **options)
     return caught.value
+
+
+def until(condition, seconds=60):
+    """Wait for another thread or process. Gives the condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
+    return value
+
+
+def ids(instances):
+    return [instance.id for instance in instances]
