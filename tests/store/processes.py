@@ -1,0 +1,92 @@
+"""The programs that `test_processes.py` runs and kills. Each is forked from a server that has them imported."""
+
+import contextlib
+import itertools
+import os
+import random
+import time
+
+import statechart
+from tests.helpers import chart
+from tests.store.charts import counter
+
+ACCOUNT = """
+<datamodel><data id="paid" expr="0"/><data id="rung" expr="0"/><data id="signals" expr="0"/></datamodel>
+<state id="open">
+  <transition event="pay">
+    <assign location="paid" expr="paid + 1"/>
+    <send type="outbox" event="mail" namelist="paid"/>
+    <send type="outbox" event="charge" namelist="paid"/>
+    <send event="signal" target="#_scxml_ledger"/>
+    <send event="ring" delay="20ms"/>
+  </transition>
+  <transition event="ring"><assign location="rung" expr="rung + 1"/></transition>
+  <transition event="signal"><assign location="signals" expr="signals + 1"/></transition>
+</state>"""
+
+
+def account():
+    return chart(ACCOUNT)
+
+
+def open_first(url, barrier, number):
+    barrier.wait()
+    with statechart.connect(url) as store:
+        store.create(counter(), f"own-{number}")
+        store.create(counter(), "shared", key="k")
+        store.send("shared", "add")
+
+
+def race(url, events, results):
+    with statechart.connect(url, timeout=120) as store:
+        receipts = [(key, store.send(id, "add", {"key": key}, key=key)) for id, key in events]
+    results.put([(key, receipt.id, receipt.version, receipt.duplicate) for key, receipt in receipts])
+
+
+def append(path, line):
+    """One write, which a kill cannot cut in half."""
+    with open(path, "ab", buffering=0) as file:
+        file.write(f"{line}\n".encode())
+
+
+def lines(path):
+    return [tuple(line.split()) for line in path.read_text().splitlines()] if path.exists() else []
+
+
+def patiently(call):
+    while True:
+        try:
+            return call()
+        except statechart.StoreError as error:
+            assert error.retry_safe, error
+            time.sleep(0.05)
+
+
+def write(url, folder, name, ready):
+    """Starts again at the first event that was not acknowledged, as a client would."""
+    store = patiently(lambda: statechart.connect(url))
+    ready.send(True)
+    for number in itertools.count(len(lines(folder / name))):
+        id, key = f"account-{number % 5}", f"{name}-{number}"
+        receipt = patiently(lambda id=id, key=key: store.send(id, "pay", key=key))
+        append(folder / name, f"{id} {key} {receipt.version}")
+        time.sleep(random.uniform(0, 0.05))  # or the workers would never catch up
+
+
+def worker(store, folder):
+    def handle(message):
+        append(folder / message.event, f"{message.instance} {message.data['paid']} {message.id}")
+        time.sleep(0.002)
+
+    handlers = {
+        "mail": statechart.Handler(handle, attempts=1000),
+        "charge": statechart.Handler(handle, repeatable=False),
+    }
+    return statechart.Worker(store, handlers, lease=0.5, poll=0.02)
+
+
+def work(url, folder, name, ready):
+    store = patiently(lambda: statechart.connect(url))
+    ready.send(True)
+    with open(os.devnull, "w") as quiet, contextlib.redirect_stderr(quiet):
+        worker(store, folder).run()

@@ -1,0 +1,67 @@
+"""What an earlier release stored is opened and continued. `tests/samples/make.py` says how it was made."""
+
+import shutil
+
+import pytest
+
+import statechart
+from tests.databases import sql
+from tests.helpers import ROOT
+from tests.samples.make import MODELS, order
+from tests.store.charts import DAY, ids, refusal
+
+OUTPUT = {"items": ["tea", "cups"], "odd": True}
+
+
+@pytest.fixture(params=sorted((ROOT / "tests" / "samples").glob("format-*")), ids=lambda path: path.name)
+def folder(request):
+    return request.param
+
+
+@pytest.fixture
+def restored(url, folder):
+    if url.startswith("postgres"):
+        sql(url, (folder / "store.postgres.sql").read_text())
+    else:
+        shutil.copyfile(folder / "store.sqlite", url)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_snapshot_continues(folder, model, clock):
+    seen = []
+    machine = order(folder, model).restore(
+        (folder / f"snapshot-{model}.json").read_text(),
+        clock=clock,
+        handlers={"mail": seen.append, "charge": seen.append},
+    )
+    machine.send("resume")
+    assert machine.states == {"packing", "charging", "away"}
+    machine.send("pack", {"item": "cups"}, roles=["packer"])
+    clock.advance(7200)
+    machine.drain()
+    assert machine.states == {"packing", "paid", "delivered"}
+    assert [message.event for message in seen] == ["charge", "mail", "mail"]
+    clock.advance(30 * DAY)
+    machine.tick()
+    assert machine.output == OUTPUT
+
+
+def test_a_database_continues(restored, connect, clock):
+    store, seen = connect(), []
+    assert [store.replay(id).version for id in ids(store.find())] == [2, 2, 3, 4, 3]
+    assert ids(store.find(state="held")) == ["ecmascript", "python"]
+    assert [entry.kind for entry in store.history("moved")] == ["create", "migrate", "timer", "terminate"]
+    assert refusal(store.send, "moved", "go").reason == "terminal"
+    for id in MODELS:
+        assert store.send(id, "pack", {"item": "tea"}, key="first").lamport == 8
+        assert store.send(id, "resume").states == {"packing", "charging", "away"}
+        store.send(id, "pack", {"item": "cups"}, roles=["packer"])
+    store.retry(next(store.messages(status="dead")).message.id)
+    store.settle(next(store.messages(status="ambiguous")).message.id, happened=True)
+    clock.advance(7200)
+    statechart.Worker(store, dict.fromkeys(["mail", "charge", "dead", "ambiguous"], seen.append)).drain()
+    assert sorted(message.event for message in seen) == ["charge"] * 2 + ["dead"] + ["mail"] * 4
+    assert [store.get(id).states for id in MODELS] == [{"packing", "paid", "delivered"}] * 2
+    clock.advance(30 * DAY)
+    store.tick()
+    assert [store.replay(id).output for id in MODELS] == [OUTPUT] * 2
