@@ -43,14 +43,15 @@ def _awaited(
 ) -> Callable[Concatenate[AsyncStore, P], Coroutine[Any, Any, T]]:
     @functools.wraps(method)
     async def call(self: AsyncStore, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        work = functools.partial(getattr(self.sync, method.__name__), *args, **kwargs)
+        work: Callable[..., T] = functools.partial(getattr(self.sync, method.__name__), *args, **kwargs)
         connection: Any = kwargs.get("connection")
         if connection is None:
             return await self._run(work, writes=writes)
         # The caller goes on to commit or roll back, which must not happen in the middle of a step.
         if _is_async_sqlalchemy(connection):
             session = connection() if callable(connection) else connection  # an async_scoped_session
-            return await _to_the_end(session.run_sync(lambda joined: work(connection=joined)))
+            result: T = await _to_the_end(session.run_sync(lambda joined: work(connection=joined)))
+            return result
         # Not in the pool: its threads may all be waiting for the very lock that this caller holds.
         return await _to_the_end(_on_own_thread(work, "statechart joined"))
 

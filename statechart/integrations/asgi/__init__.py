@@ -1,0 +1,12 @@
+"""A store over HTTP, as an ASGI application with a read-only page for whoever is on call (extra `server`)."""
+
+from statechart._errors import require
+
+require("fastapi", "server")
+require("jinja2", "server")
+
+from statechart.integrations.asgi._application import create_app  # noqa: E402
+from statechart.integrations.asgi._problems import problem_response  # noqa: E402
+from statechart.integrations.asgi._service import Caller  # noqa: E402
+
+__all__ = ["Caller", "create_app", "problem_response"]

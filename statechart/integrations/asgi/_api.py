@@ -1,0 +1,219 @@
+"""The JSON routes."""
+
+from __future__ import annotations
+
+import json
+import uuid
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from statechart._analysis.drawing import diagram
+from statechart._errors import Error, Refused, StoreError, UsageError, suggestion
+from statechart._loading import Chart
+from statechart._store import search
+from statechart._store.records import Instance
+from statechart._store.store import Store
+from statechart.integrations.asgi import _reading as reading
+from statechart.integrations.asgi import _shapes as shapes
+from statechart.integrations.asgi._problems import HEADERS, Rejected, etag, json_response, refusal
+from statechart.integrations.asgi._service import (
+    Creator,
+    Reader,
+    Route,
+    Sender,
+    Served,
+    Service,
+    path_of,
+    possible,
+)
+
+router = APIRouter(route_class=Route)
+
+_MAX_PAGE = 1000
+_KEYED_IDS = uuid.UUID(
+    "0c0b3e0a-6f0e-4a55-9d55-3f2b6f1c7a41"
+)  # changing it would turn retries into new instances
+_MEDIA = {"mermaid": "text/plain", "dot": "text/vnd.graphviz", "svg": "image/svg+xml"}
+
+_KEY = {"Idempotency-Key": "A repeat with the same key and body gets the first receipt."}
+_ETAG = {"headers": {"ETag": {"description": "The version, quoted.", "schema": {"type": "string"}}}}
+_LINKS = {
+    name: {"operationId": name, "parameters": {"id": "$response.body#/id"}}
+    for name in ("get_instance", "send_event", "get_history", "get_diagram")
+}
+
+Id = Annotated[str, Path(description="The instance's id, percent-encoded.")]
+Limit = Annotated[int, Query(ge=1, description=f"How many to give, at most {_MAX_PAGE}.")]
+
+
+@dataclass
+class Filters:
+    chart: Annotated[str | None, Query(description="The chart's name.")] = None
+    state: Annotated[str | None, Query(description="An active state, which may be an ancestor.")] = None
+    older_than: Annotated[
+        str | None,
+        Query(description="The least time in that state, or since the last step: 90, 5m, 1h, 30d."),
+    ] = None
+    done: bool | None = None
+    failing: Annotated[bool | None, Query(description="Whether its due timer cannot fire.")] = None
+    limit: Limit = 100
+    cursor: Annotated[str | None, Query(description="The `next` of the page before.")] = None
+
+    def page(self, store: Store) -> tuple[list[Instance], str | None]:
+        age = reading.seconds(self.older_than, "older_than") if self.older_than else None
+        try:
+            query = store._query(self.chart or None, self.state or None, age, self.done, self.failing)
+        except UsageError as error:
+            raise reading.malformed(str(error)) from None
+        limit = min(self.limit, _MAX_PAGE)
+        found = search.page(store._context, query, reading.position_of(self.cursor), limit + 1)
+        following = reading.cursor_of(found[limit - 1][0]) if len(found) > limit else None
+        return [store._context.instance(row) for _, row in found[:limit]], following
+
+
+def _chart(service: Service, name: object) -> Chart:
+    if name is None and len(service.charts) == 1:
+        (name,) = service.charts
+    if not isinstance(name, str) or name not in service.charts:
+        hint = suggestion(name, service.charts) if isinstance(name, str) else ""
+        detail = f"chart must be one of: {', '.join(service.charts) or 'none here'}; {hint}".rstrip("; ")
+        raise Rejected(422, "unknown_chart", detail)
+    return service.charts[name]
+
+
+@router.post(
+    "/instances",
+    operation_id="create_instance",
+    status_code=201,
+    response_model=shapes.Receipt,
+    responses={201: _ETAG | {"links": _LINKS}, **shapes.problems(409, 413, 415, 422)},
+    openapi_extra=shapes.takes(
+        {
+            "chart": shapes.TEXT | {"description": "May be left out if only one is served."},
+            "id": shapes.TEXT | {"description": "A UUID, if it is left out."},
+            "data": {"type": ["object", "null"], "description": "Values for the chart's top-level <data>."},
+        },
+        [],
+        _KEY,
+    ),
+)
+async def create_instance(request: Request, caller: Creator, service: Served) -> Response:
+    """Start an instance of one of the served charts."""
+    body = await reading.read_body(request, service.max_body, ("chart", "id", "data"))
+    chart, id, key = _chart(service, body.get("chart")), body.get("id"), reading.idempotency_key(request)
+    if id is None:  # a key belongs to one instance, so a retry must arrive at the same id
+        id = str(uuid.uuid5(_KEYED_IDS, json.dumps([caller.actor, key])) if key else uuid.uuid4())
+    receipt = await service.store.create(chart, id, body.get("data"), actor=caller.actor, key=key)
+    headers = etag(receipt.version) | {"Location": path_of(request, receipt.id)}
+    return json_response(shapes.fields(shapes.Receipt, receipt), 201, headers)
+
+
+@router.get(
+    "/instances", operation_id="list_instances", response_model=shapes.Instances, responses=shapes.problems()
+)
+async def list_instances(_: Reader, service: Served, filters: Annotated[Filters, Depends()]) -> Response:
+    """A page of instances: by id or, with `state`, the longest waiting of each chart first."""
+
+    def respond() -> Response:
+        instances, following = filters.page(service.store.sync)
+        return json_response({"instances": list(map(shapes.summary, instances)), "next": following})
+
+    return await service.store._run(respond)
+
+
+@router.get(
+    "/instances/{id:path}",
+    operation_id="get_instance",
+    response_model=shapes.Instance,
+    responses={200: _ETAG, **shapes.problems(404)},
+)
+async def get_instance(id: Id, caller: Reader, service: Served) -> Response:
+    """The instance, with the events that the caller could send now."""
+
+    def respond() -> Response:
+        instance = service.store.sync.get(possible(id))
+        return json_response(shapes.whole(instance, caller.roles), headers=etag(instance.version))
+
+    return await service.store._run(respond)
+
+
+@router.post(
+    "/instances/{id:path}/events",
+    operation_id="send_event",
+    response_model=shapes.Receipt,
+    responses={200: _ETAG, **shapes.problems(404, 409, 412, 413, 415, 422)},
+    openapi_extra=shapes.takes(
+        {"event": shapes.TEXT, "data": {"description": "Any JSON value."}},
+        ["event"],
+        _KEY | {"If-Match": "The ETag of the version that the sender saw."},
+    ),
+)
+async def send_event(id: Id, request: Request, caller: Sender, service: Served) -> Response:
+    """Run one event, as the authenticated caller. It is taken or refused."""
+    body = await reading.read_body(request, service.max_body, ("event", "data"))
+    if "event" not in body:
+        raise reading.invalid('the body needs "event", the name of the event')
+    key, versions = reading.idempotency_key(request), reading.expected_versions(request)
+    expected = versions[0] if versions else None
+    if len(versions) > 1 and (current := (await service.store.get(possible(id))).version) in versions:
+        expected = current
+    sender: dict[str, Any] = {"actor": caller.actor, "roles": caller.roles}
+    try:
+        receipt = await service.store.send(
+            possible(id), body["event"], body.get("data"), key=key, expected_version=expected, **sender
+        )
+    except Refused as error:
+        # Who lost a race gets the same status, whether or not the winner finished the instance.
+        stale = error.reason in ("stale", "terminal") and expected not in (None, error.version)
+        raise refusal(error, 412 if stale else None) from None
+    return json_response(shapes.fields(shapes.Receipt, receipt), headers=etag(receipt.version))
+
+
+@router.get(
+    "/instances/{id:path}/history",
+    operation_id="get_history",
+    response_model=shapes.History,
+    responses=shapes.problems(404),
+)
+async def get_history(
+    id: Id,
+    _: Reader,
+    service: Served,
+    limit: Limit = 100,
+    cursor: Annotated[str, Query(pattern="^[0-9]{0,15}$", description="The `next` of the page before.")] = "",
+) -> Response:
+    """The journal, oldest first, refusals included."""
+    after, most = int(cursor or 0), min(limit, _MAX_PAGE)
+
+    def respond() -> Response:
+        found = service.store.sync.history(possible(id), after=after, limit=most + 1)
+        entries = [shapes.fields(shapes.Entry, entry) for entry in found[:most]]
+        return json_response({"entries": entries, "next": str(after + most) if len(found) > most else None})
+
+    return await service.store._run(respond)
+
+
+@router.get(
+    "/instances/{id:path}/diagram",
+    operation_id="get_diagram",
+    response_class=Response,
+    responses={
+        200: {"content": {kind: {"schema": {"type": "string"}} for kind in _MEDIA.values()}},
+        **shapes.problems(404, 406),
+    },
+)
+async def get_diagram(
+    id: Id, _: Reader, service: Served, format: Literal["mermaid", "dot", "svg"] = "mermaid"
+) -> Response:
+    """The instance's chart, with its active states marked. SVG needs Graphviz on the server."""
+    instance = await service.store.get(possible(id))
+    try:
+        text = await run_in_threadpool(diagram, instance, format=format)
+    except StoreError:
+        raise
+    except Error as error:
+        raise Rejected(406, "cannot_draw", str(error)) from None
+    return Response(text, headers=HEADERS, media_type=_MEDIA[format])

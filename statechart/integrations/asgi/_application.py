@@ -1,0 +1,93 @@
+"""Puts the routes, the page and the errors together."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.types import Receive, Scope, Send
+
+from statechart._errors import Error, UsageError
+from statechart._limits import Limits
+from statechart._loading import Chart
+from statechart._store.store import Store
+from statechart.integrations.asgi import _api, _page
+from statechart.integrations.asgi._problems import Rejected, explain
+from statechart.integrations.asgi._service import Authenticate, Service
+from statechart.integrations.asgi._shapes import PROBLEM_SCHEMA
+from statechart.integrations.asyncio import AsyncStore
+
+_ENVELOPE_BYTES = 16 * 1024  # what a body holds besides its data
+
+
+class _Application(FastAPI):
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") == "HEAD":  # on a copy, so that the server still leaves the body out
+            scope = {**scope, "method": "GET"}
+        await super().__call__(scope, receive, send)
+
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()
+        document["components"]["schemas"]["Problem"] = PROBLEM_SCHEMA
+        return document
+
+
+async def _answer(request: Request, error: Exception) -> Response:
+    problem = explain(request, error)
+    if problem.status == 405 and request.scope["path"].endswith("/instances"):
+        problem.headers["Allow"] = "GET, POST"  # the router names only the first route that it found
+    return _page.apology(request, problem) or problem.response()
+
+
+def _by_name(store: Store, charts: Iterable[Chart]) -> dict[str, Chart]:
+    found: dict[str, Chart] = {}
+    for chart in [charts] if isinstance(charts, Chart) else charts:
+        store._context.charts.register(chart)
+        if found.setdefault(chart.name, chart) is not chart:
+            raise UsageError(f"two charts are named {chart.name!r}: give each <scxml> a name of its own")
+    return found
+
+
+def create_app(
+    store: Store | AsyncStore,
+    charts: Iterable[Chart] = (),
+    *,
+    authenticate: Authenticate,
+    max_body: int | None = None,
+    stuck_after: timedelta | float = timedelta(hours=1),
+) -> FastAPI:
+    """An application to run, or to mount in FastAPI or Starlette. It runs no worker.
+
+    `charts` are those of which instances may be created. `authenticate(request)`, plain or async, gives a
+    `Caller`, or None for 401. `max_body` is in bytes, by default just over the charts' `event_bytes`. The page
+    lists a live instance as stuck when it has not changed for `stuck_after`.
+    """
+    awaited = store if isinstance(store, AsyncStore) else AsyncStore(store)
+    served = _by_name(awaited.sync, charts)
+    if not callable(authenticate):
+        raise UsageError("authenticate must be a function from a request to a Caller or None")
+    if max_body is None:
+        limits = [Limits(), *(chart._program.options.limits for chart in served.values())]
+        max_body = max(each.event_bytes for each in limits) + _ENVELOPE_BYTES
+    if type(max_body) is not int or max_body < 1:
+        raise UsageError(f"max_body must be a number of bytes above 0, not {max_body!r}")
+    age = stuck_after.total_seconds() if isinstance(stuck_after, timedelta) else stuck_after
+    if not (isinstance(age, int | float) and 0 <= age < 1e12):
+        raise UsageError(f"stuck_after must be a timedelta or seconds, and not negative, unlike {age!r}")
+    # FastAPI's own documentation pages load their scripts from a CDN.
+    app = _Application(
+        title="statechart",
+        version="1",
+        description=f"Instances of SCXML charts. Served here: {', '.join(served) or 'none'}.",
+        docs_url=None,
+        redoc_url=None,
+    )
+    app.state.statechart = Service(awaited, served, authenticate, max_body, age)
+    app.router.routes += [*_api.router.routes, *_page.router.routes]
+    for kind in (Rejected, Error, RequestValidationError, HTTPException, Exception):
+        app.add_exception_handler(kind, _answer)
+    return app

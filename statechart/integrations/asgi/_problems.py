@@ -1,0 +1,110 @@
+"""Every error, as `application/problem+json` (RFC 9457)."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from http.client import responses
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from statechart._errors import Error, NotFound, Refused, StepFailed, StoreError, UsageError, printable
+from statechart._reporting import logger, summary
+from statechart._values import jsonable
+
+PROBLEM = "application/problem+json"
+HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+
+_REASONS = {401: "unauthenticated", 403: "forbidden", 404: "not_found", 405: "method_not_allowed"}
+_CLOSED = "the store is closed"  # the one misuse that is not the client's
+_CALLERS_DATA = ("the event's data", "the initial data")  # as opposed to an event that the chart made
+
+
+def json_response(
+    value: Any, status: int = 200, headers: Mapping[str, str] | None = None, kind: str = "application/json"
+) -> Response:
+    # In ASCII, since a lone surrogate is valid JSON and not valid UTF-8.
+    return Response(json.dumps(jsonable(value)), status, {**HEADERS, **(headers or {})}, kind)
+
+
+class Rejected(Exception):
+    """A request that ends in a problem. `members` are added to its JSON."""
+
+    def __init__(
+        self, status: int, reason: str, detail: str, headers: Mapping[str, str] | None = None, **members: Any
+    ) -> None:
+        super().__init__(detail)
+        self.status = status
+        self.reason = reason
+        self.title = responses.get(status, "Error")
+        self.detail = printable(detail, 2000)
+        self.headers = dict(headers or {})
+        self.members = members
+
+    def response(self) -> Response:
+        problem = {
+            "type": f"urn:statechart:problem:{self.reason}",
+            "title": self.title,
+            "status": self.status,
+            "reason": self.reason,
+            "detail": self.detail,
+        }
+        return json_response(problem | self.members, self.status, self.headers, PROBLEM)
+
+
+def etag(version: int | None) -> dict[str, str]:
+    return {"ETag": f'"{version}"'}
+
+
+def refusal(error: Refused, status: int | None = None) -> Rejected:
+    members = {name: getattr(error, name) for name in ("event", "states", "version", "allowed")}
+    return Rejected(status or error.status, error.reason, error.detail, etag(error.version), **members)
+
+
+def _failure(request: Request, error: StepFailed) -> Rejected:
+    if error.limit in ("event_bytes", "event_depth") and error.cause.startswith(_CALLERS_DATA):
+        return Rejected(413, "too_large", error.cause, limit=error.limit)
+    logger.warning("%s: a step failed: %s", printable(request.scope["path"], 600), summary(error))
+    caller = getattr(request.state, "statechart_caller", None)
+    if caller is None or not caller.may_read:  # the cause may quote the chart and its data
+        return Rejected(422, "step_failed", "the step failed, and nothing was stored", limit=error.limit)
+    place = {"expression": error.expression, "file": error.file and os.path.basename(error.file)}
+    return Rejected(422, "step_failed", error.cause, None, limit=error.limit, line=error.line, **place)
+
+
+def explain(request: Request, error: Exception) -> Rejected:
+    match error:
+        case Rejected():
+            return error
+        case Refused():
+            return refusal(error)
+        case NotFound():
+            return Rejected(404, "not_found", str(error))
+        case StepFailed():
+            return _failure(request, error)
+        case UsageError() if str(error) != _CLOSED:
+            return Rejected(422, "invalid_request", str(error))
+        case RequestValidationError():
+            faults = (f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())
+            return Rejected(400, "malformed", "; ".join(faults))
+        case HTTPException():
+            reason = _REASONS.get(error.status_code, "rejected")
+            return Rejected(error.status_code, reason, str(error.detail), error.headers)
+    # The rest are the server's own, and their text may name files and hosts.
+    if isinstance(error, Error):
+        logger.error("%s: %s", printable(request.scope["path"], 600), printable(str(error), 2000))
+    if isinstance(error, UsageError) or (isinstance(error, StoreError) and error.retry_safe):
+        detail = "the database is busy or unreachable: try again"
+        return Rejected(503, "unavailable", detail, {"Retry-After": "1"})
+    return Rejected(
+        500, "internal", "the server's log has the cause; repeat a POST only with its Idempotency-Key"
+    )
+
+
+async def problem_response(request: Request, error: Exception) -> Response:
+    """An exception handler that gives a host's own routes the statuses and the JSON of ours."""
+    return explain(request, error).response()

@@ -1,0 +1,159 @@
+"""The JSON of the routes. The models only describe it, for the OpenAPI document."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from statechart._errors import Error, SnapshotError
+from statechart._events import MAX_NAME
+from statechart._store import records
+from statechart.integrations.asgi._problems import PROBLEM
+
+
+class Receipt(BaseModel):
+    """The instance just after the step. For a repeated key it is the first receipt, with `duplicate` true."""
+
+    id: str
+    states: list[str]
+    version: int
+    done: bool
+    duplicate: bool
+    lamport: int
+
+
+class Summary(BaseModel):
+    """An instance in a list. Times are in epoch seconds."""
+
+    id: str
+    chart: str
+    version: int
+    states: list[str] = Field(description="The active atomic states.")
+    done: bool
+    failure: str | None = Field(description="Why its due timer cannot fire, or why it cannot be read.")
+    created_at: float
+    updated_at: float
+
+
+class Timer(BaseModel):
+    due: float
+    event: str
+    sendid: str | None
+
+
+class Instance(Summary):
+    """An instance as it is stored."""
+
+    data: dict[str, Any]
+    output: Any
+    lamport: int
+    timers: list[Timer]
+    allowed: list[str] | None = Field(
+        description="The events that this caller could send now; null if the guards cannot be evaluated."
+    )
+
+
+class Instances(BaseModel):
+    instances: list[Summary]
+    next: str | None = Field(description="The `cursor` of the next page, if there is one.")
+
+
+class Entry(BaseModel):
+    """A line of the journal. `version`, `states` and `done` are those after it."""
+
+    instance: str
+    chart: str
+    version: int
+    kind: str
+    event: str | None
+    data: Any
+    actor: str | None
+    roles: list[str]
+    key: str | None
+    at: float
+    lamport: int
+    states: list[str]
+    done: bool
+    refused: str | None = Field(description="The reason, if the event was refused.")
+    due: float | None
+
+
+class History(BaseModel):
+    entries: list[Entry]
+    next: str | None = Field(description="The `cursor` of the next page, if there is one.")
+
+
+def fields(shape: type[BaseModel], source: object, **given: Any) -> dict[str, Any]:
+    return {name: given[name] if name in given else getattr(source, name) for name in shape.model_fields}
+
+
+def summary(instance: records.Instance) -> dict[str, Any]:
+    try:
+        return fields(Summary, instance)
+    except SnapshotError as error:  # one damaged row must not hide the others
+        return fields(Summary, instance, states=[], failure=error.cause)
+
+
+def whole(instance: records.Instance, roles: Iterable[str]) -> dict[str, Any]:
+    allowed = None
+    with contextlib.suppress(Error):  # as when its guards need trust or functions that this process lacks
+        allowed = instance.allowed(roles=roles)
+    return fields(Instance, instance, allowed=allowed, timers=[timer._asdict() for timer in instance.timers])
+
+
+TEXT = {"type": "string", "minLength": 1, "maxLength": MAX_NAME}
+_NAMES = {"type": "array", "items": {"type": "string"}}
+
+PROBLEM_SCHEMA = {
+    "type": "object",
+    "description": "RFC 9457. A refusal also has `event`, `states`, `version` and `allowed`.",
+    "required": ["type", "title", "status", "reason", "detail"],
+    "properties": {
+        **{name: {"type": "string"} for name in ("type", "title", "reason", "detail")},
+        **{name: {"type": ["string", "null"]} for name in ("event", "limit", "expression", "file")},
+        "status": {"type": "integer"},
+        "states": _NAMES,
+        "version": {"type": "integer"},
+        "allowed": _NAMES,
+        "line": {"type": ["integer", "null"]},
+    },
+}
+
+_PROBLEMS = {
+    400: "The JSON, a header or a parameter cannot be read.",
+    401: "The caller is unknown.",
+    403: "The caller may not do this, or the event was refused: role, reserved.",
+    404: "There is no such instance.",
+    406: "This server cannot draw that format.",
+    409: "Refused: terminal, no_transition, guard, missing_guard, exists.",
+    412: "If-Match does not name the current version.",
+    413: "The body or its data is over a limit.",
+    415: "The body is not labelled as JSON.",
+    422: "A member cannot be used (invalid_request), the step failed (step_failed), "
+    "or refused: key_reused, invalid_data.",
+    503: "The database is busy or unreachable. Try again after Retry-After.",
+}
+
+
+def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    content = {PROBLEM: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    found: dict[int | str, dict[str, Any]] = {
+        status: {"description": _PROBLEMS[status], "content": content}
+        for status in sorted({400, 401, 403, 503, *statuses})
+    }
+    return found | {"default": {"description": "Any other error.", "content": content}}
+
+
+def takes(properties: dict[str, Any], required: list[str], headers: dict[str, str]) -> dict[str, Any]:
+    """Describes a body and headers that the route reads by itself."""
+    schema = {"type": "object", "properties": properties, "required": required}
+    return {
+        "requestBody": {"required": True, "content": {"application/json": {"schema": schema}}},
+        "parameters": [
+            {"name": name, "in": "header", "description": text, "schema": TEXT}
+            for name, text in headers.items()
+        ],
+    }
