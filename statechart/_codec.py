@@ -31,9 +31,23 @@ DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, R
 OMIT = object()
 """Stands for a function while data is decoded for a host, which gets the data without it."""
 
-to_json: Callable[[Any], str] = json.JSONEncoder(
-    separators=(",", ":"), allow_nan=False, check_circular=False
-).encode
+# json.dumps builds this anew on each call, which takes longer than encoding a small value does.
+_write_json = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+    None,
+    json.JSONEncoder().default,
+    json.encoder.encode_basestring_ascii,
+    None,
+    ":",
+    ",",
+    False,
+    False,
+    False,
+)
+
+
+def to_json(value: Any) -> str:
+    """Compact, in ASCII, and without NaN."""
+    return "".join(_write_json(value, 0))
 
 
 def max_depth(limits: Limits) -> int:

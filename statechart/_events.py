@@ -35,6 +35,11 @@ class Event(NamedTuple):
     outside: bool = False  # sent by anyone but the chart itself, so subject to sc:roles
 
 
+def outside_event(name: str, data: Any) -> Event:
+    """An event from a sender with no name and no roles, made the quick way."""
+    return tuple.__new__(Event, (name, data, "external", None, None, None, None, None, (), None, True))
+
+
 @dataclass(frozen=True, slots=True)
 class Message:
     """Something that a step asks of the host. `id` is the same on every delivery.

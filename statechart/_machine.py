@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 from statechart._codec import decode, encode
 from statechart._engine import snapshot
 from statechart._engine.instance import NOT_TAKEN, Instance
+from statechart._engine.plans import Plan
+from statechart._engine.reflexes import count_use
 from statechart._errors import (
     Abort,
     Error,
@@ -21,16 +23,25 @@ from statechart._errors import (
     UsageError,
     suggestion,
 )
-from statechart._events import Event, Message, Step, check_name, check_roles, check_text, is_reserved, merged
+from statechart._events import (
+    Event,
+    Message,
+    Step,
+    check_name,
+    check_roles,
+    check_text,
+    is_reserved,
+    merged,
+    outside_event,
+)
 from statechart._handlers import Handlers, Http, event_for, with_policies
 from statechart._mailroom import Mailroom
 from statechart._reporting import report, report_outcome
-from statechart._values import admit
+from statechart._values import EVENT_DATA, admit, copy
 
 if TYPE_CHECKING:
     from statechart._loading import Chart
 
-_new = tuple.__new__
 _REENTERED = "the machine is in mid-step: a function that the chart calls cannot use its machine"
 
 
@@ -106,15 +117,27 @@ class Machine:
                     root.configuration = plan.target
                     return plan.step
             else:
-                data = admit(data, instance.limits)
-            if not event or event not in root.configuration.choices:
-                check_name(event)
-            now = self._clock()
+                data = copy(data, instance.limits, EVENT_DATA)
+            choice = root.configuration.choices.get(event)
+            reflex = choice.reflex if choice is not None else None
+            if reflex is None:
+                if choice is None or not event:
+                    check_name(event)
+                else:
+                    count_use(root, choice, event)
+            instance.now = self._clock()
             self._plain, self._trouble = False, _REENTERED
             try:
-                step = instance.send(
-                    _new(Event, (event, data, "external", None, None, None, None, None, (), None, True)), now
-                )
+                if reflex is None:
+                    step = instance.send(outside_event(event, data), instance.now)
+                else:
+                    instance.meter.fuel = instance.limits.iterations
+                    outcome = reflex.run(root.scope, data)
+                    if outcome in reflex.finished:
+                        done: Plan = reflex.finished[outcome]
+                        root.configuration, self._plain, self._trouble = done.target, True, None
+                        return done.step
+                    step = instance.resume(reflex, outcome, outside_event(event, data))
             except BaseException as error:
                 self._trouble = _ruined(error)
                 raise

@@ -45,7 +45,7 @@ UNDEFINED = _Undefined.UNDEFINED
 """ECMAScript's `undefined` on its way between sessions. Python sees None."""
 
 _ATOMS = frozenset({type(None), bool, float, datetime, date, time, timedelta, UUID})
-_SMALL = 2**53
+EVENT_DATA = "the event's data"
 
 
 class Unsupported(TypeError):
@@ -125,38 +125,38 @@ def _plain(value: Any) -> Any:
     raise Unsupported(value)
 
 
-def copy(value: Any, limits: Limits) -> Any:
-    """A copy that shares nothing mutable with `value`. Raises `Unsupported` or `OverLimit`."""
+def copy(value: Any, limits: Limits, what: str | None = None) -> Any:
+    """A copy that shares nothing mutable with `value`. Raises `Unsupported` or `OverLimit`.
+
+    If a caller handed the value in, `what` names it, and the errors are `UsageError` and `StepFailed`.
+    """
     if type(value) is dict:
-        # Most event data is a flat object, which needs no walk.
-        size = 0
-        for key, item in value.items():
-            kind = type(item)
+        # Most event data is a flat object, which needs no walk. A character is at most four bytes.
+        room = limits.event_bytes
+        for key in value:
+            item = value[key]
             if type(key) is not str:
                 break
-            if kind is str:
-                size += len(key) + len(item) + 8
-            elif (kind is int and -_SMALL < item < _SMALL) or kind in _ATOMS:
-                size += len(key) + 8
-            else:
+            if type(item) is str:
+                room -= 4 * len(item)
+            elif not (item.bit_length() < 64 if type(item) is int else type(item) in _ATOMS):
                 break
+            room -= 4 * len(key) + 32
         else:
-            if size * 4 < limits.event_bytes:
+            if room > 0:
                 return value.copy()
     try:
         return _Copier(limits.event_bytes).copy(value, limits.event_depth)
-    except RecursionError:
-        raise OverLimit("event_depth") from None
-
-
-def admit(value: Any, limits: Limits, what: str = "the event's data") -> Any:
-    """`copy`, for what a caller hands in."""
-    try:
-        return copy(value, limits)
-    except OverLimit as error:
-        raise StepFailed(exceeded(limits, error.limit, what), limit=error.limit) from None
+    except (OverLimit, RecursionError) as error:
+        limit = error.limit if isinstance(error, OverLimit) else "event_depth"
+        raise (StepFailed(exceeded(limits, limit, what), limit=limit) if what else OverLimit(limit)) from None
     except TypeError as error:
-        raise UsageError(f"{what}: {error}") from None
+        raise (UsageError(f"{what}: {error}") if what else error) from None
+
+
+def admit(value: Any, limits: Limits, what: str = EVENT_DATA) -> Any:
+    """`copy`, for what a caller hands in."""
+    return copy(value, limits, what)
 
 
 def jsonable(value: Any) -> Any:

@@ -11,15 +11,26 @@ import json
 import re
 import struct
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib import resources
 from time import perf_counter, thread_time
 from types import MappingProxyType
 from typing import Any
 
 from statechart._chart.model import Document, Expression
-from statechart._codec import OMIT, decode, dumps, encode, export_variables, max_depth, to_json
-from statechart._datamodels.protocol import DataModel, EvaluationError, Flaw, Host, Language, Options, failing
+from statechart._codec import OMIT, decode, dumps, encode, export_variables, is_flat, max_depth, to_json
+from statechart._datamodels.protocol import (
+    Branch,
+    DataModel,
+    EvaluationError,
+    Flaw,
+    Fused,
+    Host,
+    Language,
+    Options,
+    Stop,
+    failing,
+)
 from statechart._errors import Abort, SnapshotError
 from statechart._events import Event
 from statechart._limits import Limits, exceeded
@@ -79,7 +90,6 @@ class EcmaScript(Language):
         self.slow: set[int] = set()  # the tasks that were slow when they last ran
         self._lock = threading.Lock()
         self._flaws: dict[tuple[str, str], Flaw | None] = {}
-        self.uses_in = any(re.search(r"\bIn\b", expression.text) for expression in document.expressions)
 
     def number(self, *task: Any) -> int:
         """The number by which contexts know a task: a name in `compilers` of `runtime.js`, and its arguments."""
@@ -161,6 +171,24 @@ class EcmaScript(Language):
                     end(realm)
 
         return rounds
+
+    def fuse(self, event: str, branches: Sequence[Branch]) -> Fused | None:
+        pairs = [pair for branch in branches for pair in [(branch.cond,), *branch.assignments]]
+        if self.malformed(part for pair in pairs for part in pair if part):
+            return None
+        texts = [[cond and _text(cond), [list(map(_text, pair)) for pair in rest]] for cond, rest in branches]
+        number, where = self.number("fused", event, texts), self.number("position")
+
+        def fused(realm: _Realm, data: Any) -> int | Stop:
+            try:
+                index: int = realm.run(number, to_json(data if is_flat(data) else encode(data)))
+            except EvaluationError as error:
+                return Stop(realm.run(where, None), error)
+            except Abort as abort:
+                return Stop(-1, abort)
+            return index
+
+        return fused
 
     def is_settled(self, cond: Expression) -> bool:
         return not _UNSETTLED.search(re.sub(r"\bIn\(\s*0\s*\)", "0", _STRING.sub("0", cond.text)))
@@ -266,6 +294,9 @@ class _Realm(DataModel):
     @property
     def transparent(self) -> bool:
         return self._late is None  # a closure can hide state
+
+    def bind_after_fused(self, event: Event) -> None:
+        """It is bound inside the context, and a guard may have changed its data."""
 
     def assign(self, values: dict[str, Any]) -> None:
         self.run(self.language.number("assignAll"), dumps(values))

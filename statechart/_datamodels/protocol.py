@@ -11,7 +11,7 @@ from __future__ import annotations
 import contextlib
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, NamedTuple, NoReturn, Protocol
@@ -51,6 +51,23 @@ class Flaw(NamedTuple):
 
     message: str
     hint: str = ""
+
+
+class Branch(NamedTuple):
+    """A guard, or None for one that is true, and the (location, value) of each assignment that follows it."""
+
+    cond: Expression | None
+    assignments: tuple[tuple[Expression, Expression], ...]
+
+
+class Stop(NamedTuple):
+    """An error in a fused function. Its guards and assignments count from 0 in order; -1 is "unknown"."""
+
+    position: int
+    error: BaseException
+
+
+Fused = Callable[[Any, Any], int | Stop]
 
 
 class Host(Protocol):
@@ -105,6 +122,10 @@ class DataModel(ABC):
         """Take the environment's values, before any `<data>` is evaluated."""
         self.assign(values)
 
+    def bind_after_fused(self, event: Event) -> None:
+        """Make sure that `_event` is bound, when the step goes on after a fused function."""
+        self.bind(event)
+
     def initialize(self, data: Data) -> None:
         if isinstance(data.value, Expression):
             self.evaluate_data(data.id, data.value)
@@ -133,9 +154,8 @@ class DataModel(ABC):
 
 
 class Language(ABC):
-    FOREIGN_WORDS: Mapping[str, str] = MappingProxyType(
-        {}
-    )  # the other language's literals, and our own for them
+    # The other language's literals, and our own for them.
+    FOREIGN_WORDS: Mapping[str, str] = MappingProxyType({})
     FOREIGN_HINT = ""
 
     def __init__(self, document: Document, options: Options) -> None:
@@ -143,6 +163,7 @@ class Language(ABC):
         self.options = options
         self.data = {data.id: data for state in document.states for data in state.data}
         self.early = list(document.root.data if document.late else self.data.values())
+        self.uses_in = any(re.search(r"\bIn\b", expression.text) for expression in document.expressions)
 
     @abstractmethod
     def create(self, host: Host) -> DataModel:
@@ -192,6 +213,14 @@ class Language(ABC):
     @abstractmethod
     def is_settled(self, cond: Expression) -> bool:
         """Whether a guard surely has no effects and does not depend on the event."""
+
+    def fuse(self, event: str, branches: Sequence[Branch]) -> Fused | None:
+        """One function of (scope, event data) for a whole choice, if the language can make one.
+
+        It runs the assignments of the first branch whose guard holds and gives its index, or else the number
+        of branches. The event is an outsider's, with no actor and no roles.
+        """
+        return None
 
     def adopt(self, data: Any) -> Any:
         """Event data from a session that may have another data model."""

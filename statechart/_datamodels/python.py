@@ -8,7 +8,7 @@ import contextlib
 import copy
 import functools
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from types import CellType, CodeType, FunctionType, MappingProxyType, ModuleType
@@ -19,7 +19,17 @@ from statechart._chart.model import Document, Expression
 from statechart._chart.parser import SYSTEM_VARIABLES
 from statechart._codec import OMIT, Decoder, Encoder, export_variables, is_flat
 from statechart._datamodels import restricted
-from statechart._datamodels.protocol import DataModel, EvaluationError, Flaw, Host, Language, Options, failing
+from statechart._datamodels.protocol import (
+    Branch,
+    DataModel,
+    EvaluationError,
+    Flaw,
+    Fused,
+    Host,
+    Language,
+    Options,
+    failing,
+)
 from statechart._datamodels.python_compiler import ECMASCRIPT_HINT, Compiler, Rejected, code_objects, parse
 from statechart._datamodels.restricted import METER
 from statechart._errors import Abort, SnapshotError
@@ -164,6 +174,12 @@ class Python(Language):
                 yield None
 
         return rounds
+
+    def fuse(self, event: str, branches: Sequence[Branch]) -> Fused | None:
+        try:
+            return self.compiler.fused(event, branches)
+        except (Rejected, RecursionError):
+            return None
 
     def is_settled(self, cond: Expression) -> bool:
         if self.malformed([cond]):

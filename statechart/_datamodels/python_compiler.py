@@ -9,20 +9,23 @@ from __future__ import annotations
 
 import ast
 import builtins
+import itertools
 import keyword
 import re
 import textwrap
 import warnings
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from types import CodeType
 from typing import Any, NoReturn
 
 from statechart._chart.model import Expression
 from statechart._chart.parser import SYSTEM_VARIABLES
-from statechart._datamodels.protocol import EvaluationError, Flaw, Options
+from statechart._datamodels.protocol import Branch, EvaluationError, Flaw, Fused, Options, Stop
 from statechart._datamodels.restricted import METER, Metering, bound_names, objection
+from statechart._events import outside_event
 
 _SCOPE, _GIVEN, _UNDECLARED = "<scope>", "<given>", "<undeclared>"
+_AT, _ERROR, _STOP, _ANYTHING, _EVENT = "<at>", "<error>", "<stop>", "<anything>", "<event>"
 _OWN_SCOPE = (ast.Lambda, ast.comprehension, ast.NamedExpr)
 _LIKE_ECMASCRIPT = re.compile(r"&&|\|\||===|!==|=>|!(?!=)|\+\+|\b(var|let|const|function|typeof|new)\b|\?.+:")
 ECMASCRIPT_HINT = (
@@ -110,6 +113,7 @@ class Compiler:
         self.names = names
         self.subscripts = _Subscripts({*declared, "_event", METER})
         self.globals = {"__builtins__": names, _UNDECLARED: _undeclared}
+        self.globals |= {_STOP: Stop, _ANYTHING: BaseException, _EVENT: outside_event}
 
     def checked(self, expression: Expression) -> Any:
         """The tree, once it is known to be allowed."""
@@ -171,26 +175,27 @@ class Compiler:
     def evaluator(self, expression: Expression) -> tuple[Callable[..., Any], CodeType | None]:
         """The function, and the code in which any functions of the expression's own are defined."""
         tree = self._metered(expression)
-        if isinstance(tree, ast.Module) or any(isinstance(node, _OWN_SCOPE) for node in ast.walk(tree)):
+        if isinstance(tree, ast.Module) or _has_own_scope(tree):
             code = self.code(tree)
             return (lambda scope, given=None: eval(code, scope)), code
         return self._function([ast.Return(self.subscripts.visit(tree.body))]), None
 
     def setter(self, location: Expression, value: Expression | None) -> Callable[[Any, Any], None]:
         """Stores `value`, or else its second argument."""
+        if value is not None and _has_own_scope(tree := self._metered(value)):
+            store, code = self.setter(location, None), self.code(tree)
+            return lambda scope, given: store(scope, eval(code, scope))
+        source = ast.Name(_GIVEN, ast.Load()) if value is None else self.subscripts.visit(tree.body)
+        function: Callable[[Any, Any], None] = self._function(self._store(location, source))
+        return function
+
+    def _store(self, location: Expression, source: ast.expr) -> list[ast.stmt]:
         target = self._metered(location).body
         if _root(target) in SYSTEM_VARIABLES:
             raise Rejected(f"{_root(target)} is read-only")
         if not self.options.trusted and not isinstance(target, ast.Name):  # noqa: SIM102
             if isinstance(target, ast.Attribute) or isinstance(target.slice, ast.Slice):
                 raise Rejected("assignment to an attribute or a slice is not allowed", untrusted=True)
-        source: ast.expr = ast.Name(_GIVEN, ast.Load())
-        if value is not None:
-            tree = self._metered(value)
-            if any(isinstance(node, _OWN_SCOPE) for node in ast.walk(tree)):
-                store, code = self.setter(location, None), self.code(tree)
-                return lambda scope, given: store(scope, eval(code, scope))
-            source = self.subscripts.visit(tree.body)
         body: list[ast.stmt] = []
         if isinstance(target, ast.Name):
             if target.id not in self.declared:
@@ -200,8 +205,66 @@ class Compiler:
         else:
             target = self.subscripts.visit(target)
             target.ctx = ast.Store()
-        function: Callable[[Any, Any], None] = self._function([*body, ast.Assign([target], source)])
-        return function
+        return [*body, ast.Assign([target], source)]
+
+    def fused(self, event: str, branches: Sequence[Branch]) -> Fused | None:
+        """The same statements as `evaluator` and `setter` make, in one function."""
+        parts = [
+            e for branch in branches for pair in [(branch.cond,), *branch.assignments] for e in pair if e
+        ]
+        trees = [self.checked(part) for part in parts]
+        if any(map(_has_own_scope, trees)):
+            return None
+        positions = itertools.count()
+
+        def advance() -> ast.stmt:
+            return ast.Assign([ast.Name(_AT, ast.Store())], ast.Constant(next(positions)))
+
+        def value(expression: Expression) -> ast.expr:
+            rewritten: ast.expr = self.subscripts.visit(self._metered(expression).body)
+            return rewritten
+
+        body: list[ast.stmt] = []
+        for index, (cond, assignments) in enumerate(branches):
+            body.append(advance())
+            then = [s for where, what in assignments for s in (advance(), *self._store(where, value(what)))]
+            body.append(ast.If(value(cond) if cond else ast.Constant(True), [*then, _returning(index)], []))
+        caught = ast.Call(ast.Name(_STOP, ast.Load()), [ast.Name(n, ast.Load()) for n in (_AT, _ERROR)], [])
+        handler = ast.ExceptHandler(ast.Name(_ANYTHING, ast.Load()), _ERROR, [ast.Return(caught)])
+        whole: ast.stmt = ast.Try([*body, _returning(len(branches))], [handler], [], [])
+        if not self.options.trusted and all(map(_reads_only_data, trees)):
+            fused: Fused = self._function([_EventData().visit(whole)])
+        else:
+            made = ast.Call(
+                ast.Name(_EVENT, ast.Load()), [ast.Constant(event), ast.Name(_GIVEN, ast.Load())], []
+            )
+            fused = self._function([ast.Assign([_item("_event", ast.Store())], made), whole])
+        return fused
+
+
+def _returning(number: int) -> ast.stmt:
+    return ast.Return(ast.Constant(number))
+
+
+def _has_own_scope(tree: ast.AST) -> bool:
+    return any(isinstance(node, _OWN_SCOPE) for node in ast.walk(tree))
+
+
+def _reads_only_data(tree: ast.AST) -> bool:
+    """Whether nothing of the event is needed but `_event.data`. A function that it calls might need more."""
+    nodes = list(ast.walk(tree))
+    as_data = {node.value for node in nodes if isinstance(node, ast.Attribute) and node.attr == "data"}
+    others = [n for n in nodes if isinstance(n, ast.Name) and n.id == "_event" and n not in as_data]
+    return not others and not any(isinstance(node, ast.Call) for node in nodes)
+
+
+class _EventData(ast.NodeTransformer):
+    """Reads `_event.data` from the argument, which saves making the event."""
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        if ast.dump(node.value) == ast.dump(_item("_event", ast.Load())):
+            return ast.Name(_GIVEN, ast.Load())
+        return self.generic_visit(node)
 
 
 def _root(node: ast.AST) -> str:

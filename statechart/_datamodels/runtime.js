@@ -19,7 +19,7 @@
 
   const part = (key) => (parts[key] ??= evaluate(sources[key])(self));
   const self = {
-    now: 0, random: seed, drawn: false, declared, depth, builtins, evaluate, part,
+    now: 0, at: -1, random: seed, drawn: false, declared, depth, builtins, evaluate, part,
     kinds: new Map([
       [Object.prototype, "object"], [Array.prototype, "array"], [Date.prototype, "date"],
       [Map.prototype, "dict"], [Set.prototype, "set"], [RegExp.prototype, "regexp"],
@@ -80,8 +80,8 @@
       return () => { throw new builtins.TypeError("system variables are read-only"); };
     }
     // Strict code refuses undeclared and read-only locations, but also names such as `package`.
-    const body = "(" + text + "\n)=arguments[0]})";
-    try { return evaluate('(function(){"use strict";' + body); } catch { return evaluate("(function(){" + body); }
+    const head = "(function(__value){", body = "(" + text + "\n)=__value})";
+    try { return evaluate(head + '"use strict";' + body); } catch { return evaluate(head + body); }
   }
   function variable(text) {
     evaluate("(function(){var " + text + "\n})");
@@ -115,6 +115,28 @@
         if (setIndex) setIndex(position);
       };
     },
+    // A whole choice in one call; see Language.fuse.
+    fused(name, branches) {
+      const parts = [], add = (part) => `(0,p[${parts.push(part) - 1}])`;
+      let count = 0;
+      const at = () => `self.at=${count++};`;
+      const code = branches.map(([cond, assignments], index) => {
+        const test = `${at()}if(${cond === null ? "true" : add(expression(cond)) + "()"})`;
+        const steps = assignments.map(([to, text]) => `${at()}${add(setter(to))}(${add(expression(text))}());`);
+        return `${test}{${steps.join("")}return ${index}}`;
+      });
+      const run = evaluate(`(function(p,self){${code.join("")}return ${code.length}})`);
+      return (text) => {
+        // Decoding can fail, and must do so in the expression that reads the event, so only JSON is read here.
+        eventText = text.includes('"$"') ? `[${stringify(name)},${text}]` : undefined;
+        event = freeze({
+          name, data: parse(text) ?? undefined, type: "external", sendid: undefined, origin: undefined,
+          origintype: undefined, invokeid: undefined, actor: undefined, roles: NO_ROLES, raw: undefined,
+        });
+        return run(parts, self);
+      };
+    },
+    position: () => () => self.at,
     endForeach: () => () => { loops.pop(); },
     assignAll: () => (text) => {
       const values = revive(text);

@@ -14,11 +14,13 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from statechart._datamodels.meter import Meter
-from statechart._engine import sending
+from statechart._datamodels.protocol import Stop
+from statechart._engine import reflexes, sending
 from statechart._engine.faults import Unguarded
 from statechart._engine.invocation import Invocation
 from statechart._engine.plans import Plan
 from statechart._engine.program import Program
+from statechart._engine.reflexes import Reflex
 from statechart._engine.sending import Outgoing
 from statechart._engine.session import Session
 from statechart._engine.timers import Timer, Timers
@@ -93,6 +95,12 @@ class Instance:
             self.discarded = 0
             return trail.pop().step
         return self._result()
+
+    def resume(self, reflex: Reflex, outcome: int | Stop, event: Event) -> Step:
+        """Finish the step of a reflex that could not, or would not, finish it."""
+        return self._step(
+            self.now, True, lambda root: reflexes.resume(root, reflex, outcome, event), self.root
+        )
 
     def fire(self, now: float) -> tuple[Timer, Step]:
         """Dispatch the timer that is due first."""

@@ -108,12 +108,14 @@ Candidate: TypeAlias = tuple[Transition, Guard | None]
 class Choice:
     """For each atomic state that has any, the matching transitions in the order in which they are tried."""
 
-    __slots__ = ("chains", "fixed", "plans")
+    __slots__ = ("chains", "fixed", "plans", "reflex", "uses")
 
     def __init__(self, chains: tuple[tuple[Candidate, ...], ...]) -> None:
         self.chains = chains
         self.plans: dict[object, Plan] = {}
         self.fixed: Plan | None = None  # when neither guards, roles nor history can change the outcome
+        self.uses = 0
+        self.reflex: Any = None  # see reflexes.py
 
 
 _NO_CHOICE = Choice(())

@@ -28,6 +28,7 @@ class Program:
         self.language = language_of(document, options)
         self.content = Content(self.language)
         self.plans = Plans(document, self.content, invoked)
+        self.fuse = functools.lru_cache(1024)(self.language.fuse)
         self._first_plan: Plan | None = None
         self._invokers: dict[Invoke, Invoker] = {}
         self._inline: dict[Invoke, Program] = {}

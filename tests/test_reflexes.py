@@ -1,0 +1,95 @@
+"""A fused choice does exactly what the session would have done."""
+
+from decimal import Decimal
+from unittest import mock
+from xml.sax.saxutils import quoteattr
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import statechart
+from statechart._engine import reflexes
+from tests.helpers import chart
+
+# Valid in both languages. Some throw for some events, and one never compiles.
+VALUES = ["n + 1", "m + n", "0", "_event.data['k']", "_event.data['k'] + n", "nothing", "_event.name", "n +"]
+GUARDS = [
+    "true",
+    "false",
+    "n > 2",
+    "m > n",
+    "_event.data['k'] > 1",
+    "nothing",
+    "In('a')",
+    "_event.name == 'go'",
+]
+EFFECTS = {"python": "seen.append(n)", "ecmascript": "seen.push(n) < 0"}
+STATES = ["a", "b", "c"]
+
+
+def assignments():
+    one = st.tuples(
+        st.sampled_from(["n", "m", "m", "undeclared"]), st.sampled_from([*VALUES, *VALUES[:3], "In('b')"])
+    )
+    assign = one.map(lambda pair: f'<assign location="{pair[0]}" expr={quoteattr(pair[1])}/>')
+    return st.lists(st.one_of(*[assign] * 8, st.just('<raise event="raised"/>')), max_size=2).map("".join)
+
+
+@st.composite
+def bodies(draw, datamodel):
+    def transition():
+        cond = quoteattr(draw(st.sampled_from([*GUARDS, EFFECTS[datamodel]])))
+        event = draw(st.sampled_from(["go", "go", "go", "error"]))
+        target = draw(st.sampled_from([*STATES, *STATES, "", "h", "top"]))
+        roles = draw(st.sampled_from(["", "", "", 'sc:roles="r"']))
+        return f'<transition event="{event}" cond={cond} target="{target}" {roles}>{draw(assignments())}</transition>\n'
+
+    def state(id):
+        blocks = "".join(f"<{tag}>{draw(assignments())}</{tag}>\n" for tag in ("onentry", "onexit"))
+        return f'<state id="{id}">{blocks}{"".join(transition() for _ in range(draw(st.integers(1, 3))))}</state>'
+
+    data = '<datamodel><data id="n" expr="0"/><data id="m" expr="1"/><data id="seen" expr="[]"/></datamodel>'
+    history = '<history id="h"><transition target="b"/></history>'
+    return f'{data}<state id="top">{history}{"".join(map(state, STATES))}</state>'
+
+
+def trace(body, datamodel, payloads, hot):
+    seen = []
+    with mock.patch.object(reflexes, "HOT", hot):
+        try:
+            machine = chart(body, datamodel, limits=statechart.Limits(microsteps=20)).start()
+            for payload in payloads:
+                step = machine.send("go", payload)
+                errors = [(error.line, error.expression, error.cause) for error in step.errors]
+                seen.append(
+                    (bool(step), step.exited, step.entered, errors, machine.states, repr(machine.data))
+                )
+        except statechart.StepFailed as error:
+            seen.append(error.limit)
+    return seen
+
+
+@pytest.mark.parametrize("datamodel", ["python", "ecmascript"])
+@settings(max_examples=120)
+@given(st.data())
+def test_fused_and_unfused_runs_are_the_same(datamodel, data):
+    body = data.draw(bodies(datamodel))
+    payload = st.sampled_from([None, {"k": 1}, {"k": 2}, {"k": Decimal("1.2345678901234567891")}, [1]])
+    payloads = data.draw(st.lists(payload, min_size=10, max_size=16))
+    assert trace(body, datamodel, payloads, hot=1) == trace(body, datamodel, payloads, hot=-1)
+
+
+@pytest.mark.parametrize("datamodel", ["python", "ecmascript"])
+def test_a_choice_is_fused_once_it_is_hot_and_still_reports_errors(datamodel):
+    machine = chart(
+        """<datamodel><data id="n" expr="0"/></datamodel>
+        <state id="a"><transition event="go" cond="_event.data['k'] > 0">
+        <assign location="n" expr="n + 1"/></transition></state>""",
+        datamodel,
+    ).start()
+    assert all(machine.send("go", {"k": 1}) for _ in range(100)) and machine.data == {"n": 100}
+    assert machine._instance.root.configuration.choices["go"].reflex is not None
+    assert not machine.send("go", {"k": 0})
+    (error,) = machine.send("go").errors
+    assert (error.line, error.expression, machine.data) == (2, "_event.data['k'] > 0", {"n": 100})
