@@ -16,7 +16,17 @@ LAYERS = [
     *("testing", "integrations", "_cli", "__main__"),
 ]
 PURE = {
-    *("__future__", "bisect", "collections", "contextlib", "dataclasses", "functools", "hashlib", "heapq"),
+    *(
+        "__future__",
+        "bisect",
+        "collections",
+        "contextlib",
+        "copy",
+        "dataclasses",
+        "functools",
+        "hashlib",
+        "heapq",
+    ),
     *("itertools", "json", "math", "operator", "re", "typing", "urllib.parse", "collections.abc"),
 }
 
