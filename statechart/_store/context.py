@@ -120,7 +120,7 @@ class Context:
             return self.database.transaction(write)
         from statechart._store.joining import Joined  # it imports sqlite3
 
-        return Joined(self.database, connection, write)
+        return Joined(self.database, connection, write, hooked=bool(self.hooks))
 
     def check_hooks(self, chart: Chart) -> None:
         """A hook that is named after a state, but not by it, would be skipped silently."""

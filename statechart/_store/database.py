@@ -46,8 +46,9 @@ class Transaction:
             raise self.database.explain(error) from None
         return count
 
-    def flush(self) -> None:
-        """Write what the caller's framework is holding back, so that undoing a hook does not undo that too."""
+    def check_unspoilt(self) -> None:
+        """On PostgreSQL a statement that failed spoils the transaction, even if its hook went on."""
+        self.rows("SELECT 1")
 
     @contextlib.contextmanager
     def lent(self) -> Iterator[None]:
@@ -163,7 +164,8 @@ class Database(ABC):
             self._inherited += self._idle  # the parent's: to use or even close them would break them there
             self._reset()
         if self.queues(write) and not self._slots.acquire(timeout=self.timeout):
-            message = f"the database is busy: other threads held it for {self.timeout} s"
+            advice = " (a hook must pass on its connection=)" if self.loans else ""
+            message = f"the database is busy: this store's other calls held it for {self.timeout} s{advice}"
             raise StoreError(message, retry_safe=True)
         try:
             return self._begun(write)

@@ -7,7 +7,7 @@ from typing import Any
 from statechart import _codec
 from statechart._errors import NotFound, Refused, StepFailed, StoreError, UsageError
 from statechart._events import SCXML_PROCESSOR, Event
-from statechart._handlers import Outcome, event_for
+from statechart._handlers import Outcome, event_for, outcome_of_result
 from statechart._reporting import logger, summary
 from statechart._store import outbox
 from statechart._store.context import Context
@@ -89,8 +89,14 @@ def _apply(
     try:
         if obstacle:
             raise StepFailed(obstacle)
-        if not row.cancelled and event_for(row.message(with_data=False), outcome) is not None:
+        message = row.message(with_data=False)
+        if not row.cancelled and event_for(message, outcome) is not None:
             with Gate.open(context, transaction, row.instance) as gate:
+                if outcome.status == "done":  # only now are the chart's own limits known
+                    outcome = outcome_of_result(message, outcome.value, gate.chart._program.options.limits)
+                if outcome.status == "ambiguous":
+                    status, error = "ambiguous", outcome.error
+                    outbox.update(transaction, row.id, status=status, error=error)
                 _tell(gate, row, outcome)
     except (*FAILURES, NotFound) as failure:
         # The handler must not run again, so its outcome waits here until the chart can take it.

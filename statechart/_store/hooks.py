@@ -21,17 +21,18 @@ def write_with_hooks(
     for name, state in hooks:
         if name not in context.hooks:
             raise StepFailed(f"entering {state!r} needs the hook {name!r}: pass it to connect(hooks=...)")
-    transaction.flush()
     transaction.change("SAVEPOINT statechart_hook")
     callbacks = len(transaction.committed)
     write()
-    name, state = hooks[0]
+    (name, state), finished = hooks[0], False
     try:
         with transaction.lent():
             for name, state in hooks:  # noqa: B007
                 _check_ran(context.hooks[name](transaction.connection, context.instance(row)))
-                # On PostgreSQL a statement that failed spoils the transaction, even if the hook went on.
-                transaction.rows("SELECT 1")
+                transaction.check_unspoilt()
+            finished = True
+        if not finished:  # psycopg swallows its own Rollback
+            raise RuntimeError("it rolled its work back")
     except Exception as error:
         _leave_savepoint(transaction, "ROLLBACK TO", name, error)
         _leave_savepoint(transaction, "RELEASE", name, error)

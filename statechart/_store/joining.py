@@ -29,7 +29,7 @@ _NO_TRANSACTION = "connection= is in autocommit mode with no transaction open: b
 class Joined(Transaction):
     __slots__ = ("_on_commit", "_write")
 
-    def __init__(self, database: Database, connection: Any, write: bool) -> None:
+    def __init__(self, database: Database, connection: Any, write: bool, hooked: bool) -> None:
         try:
             kind, driver, run, self._on_commit = _adapt(connection)
         except Exception as error:
@@ -49,17 +49,29 @@ class Joined(Transaction):
         elif kind == "sqlite":
             # Take the write lock before reading. The other way round fails at once instead of waiting.
             self.change("UPDATE statechart_schema SET version = version WHERE 0")
+        if hooked:  # a hook would flush the caller's own objects, and undoing it would then undo them
+            self._flush()
         self.change("SAVEPOINT statechart")
 
-    def flush(self) -> None:
-        if _SESSIONS & _families(self.connection):
+    def _flush(self) -> None:
+        if self._is_session():
             self.connection.flush()
+
+    def check_unspoilt(self) -> None:
+        super().check_unspoilt()
+        self._flush()
+        connection = self.connection
+        if (self._is_session() and not connection.is_active) or getattr(connection, "needs_rollback", False):
+            raise RuntimeError("it left its work to be rolled back")
+
+    def _is_session(self) -> bool:
+        return bool(_SESSIONS & _families(self.connection))
 
     def _shield(self) -> contextlib.AbstractContextManager[object]:
         """The framework's own savepoint, so that it too forgets what a failed hook did."""
         connection, families = self.connection, _families(self.connection)
         shield: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
-        if families & _SESSIONS:
+        if self._is_session():
             shield = connection.begin_nested()
         elif families & _DJANGO and connection.in_atomic_block:
             from django.db import transaction

@@ -176,6 +176,14 @@ def cancelled(context: Context, ids: list[str]) -> set[str]:
         return {id for (id,) in transaction.rows(query, ids)}
 
 
+def wanted_handlers(context: Context) -> set[str]:
+    """The names for which a message is waiting."""
+    query = """SELECT DISTINCT target FROM statechart_outbox
+        WHERE available_at <= ? AND status = 'pending' AND type IN ('outbox', 'handler')"""
+    with context.transaction(write=False) as transaction:
+        return {name for (name,) in transaction.rows(query, [float(context.clock())])}
+
+
 def deliveries(context: Context, status: str | None, instance: str | None) -> Iterator[Delivery]:
     filters = {column: value for column, value in (("status", status), ("instance", instance)) if value}
     conditions = "".join(f"{column} = ? AND " for column in filters)

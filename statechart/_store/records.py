@@ -116,6 +116,10 @@ def entry_times(active: str) -> dict[str, str]:
         return {id: since for since, _, id in (item.partition(" ") for item in json.loads(active))}
 
 
+def _no_definition() -> Chart:
+    raise UsageError("a copy of an instance does not have its chart: get it from the store")
+
+
 class Instance:
     """A stored instance, as it was when it was read. Times are in epoch seconds.
 
@@ -203,6 +207,9 @@ class Instance:
             return list(live.allowed(check_roles(roles)))
         finally:
             live.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Instance, (self._row, _no_definition)  # so that it can cross a process pool, or be cached
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Instance):

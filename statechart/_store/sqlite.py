@@ -53,7 +53,9 @@ class Sqlite(Database):
         return write or self.path == ":memory:"  # which exists only in its one connection
 
     def open(self) -> tuple[Any, Run]:
-        connection = sqlite3.connect(self.path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(
+            self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
         cursor = connection.cursor()  # its own, so that a hook's row_factory does not reach it
 
         def run(sql: str, parameters: Sequence[Any]) -> Any:
@@ -119,4 +121,5 @@ class Sqlite(Database):
             advice = " (another connection is writing; if it is yours, pass it as connection=)"
         elif code.startswith("SQLITE_CANTOPEN"):
             advice = " (does its folder exist, and may this user write there?)"
-        return StoreError(f"{self.path}: {cause}{advice}", retry_safe=code.startswith(_PASSING))
+        headline = str(cause).partition(" with text ")[0]  # the rest quotes a row
+        return StoreError(f"{self.path}: {headline}{advice}", retry_safe=code.startswith(_PASSING))

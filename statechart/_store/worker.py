@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from statechart._errors import StoreError, UsageError
+from statechart._errors import StoreError, UsageError, printable
 from statechart._handlers import Attempt, Handler, Handlers, Outcome, with_policies
 from statechart._limits import Limits
 from statechart._reporting import logger
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     import asyncio
 
 _INSTANCES_PER_TURN = 50  # so that a backlog of timers does not starve messages and leases
+_SURVEY_SECONDS = 60
 _RESULT_LIMITS = Limits(event_bytes=Limits().snapshot_bytes)  # the chart's own apply when it takes the result
 
 
@@ -63,6 +64,8 @@ class Worker:
         self._stopping = False
         self._renewed = self._checked = 0.0
         self._finished = 0
+        self._next_survey = 0.0
+        self._unserved: set[str] = set()
         self._loop: asyncio.AbstractEventLoop | None = None  # where async handlers run, if not on their own
 
     def drain(self) -> int:
@@ -72,6 +75,7 @@ class Worker:
             while (progress := self._turn(take_more=True)) or self._running:
                 if not progress:
                     self._sleep(self._poll)
+            self._survey()
             return self._finished - before
 
     def run(self) -> None:
@@ -134,12 +138,23 @@ class Worker:
         try:
             now = float(self._context.clock())
             if not self._turn(take_more):
+                self._survey()
                 upcoming = search.next_work(self._context, now)
                 wait = self._poll if upcoming is None else upcoming - float(self._context.clock())
                 self._sleep(min(wait, self._poll))
         except StoreError as error:
             logger.error("the worker will try again: %s", error)
             self._sleep(self._poll)
+
+    def _survey(self) -> None:
+        """Say once which messages wait for a handler that is not here, as its name may be misspelt."""
+        if time.monotonic() >= self._next_survey:
+            self._next_survey = time.monotonic() + _SURVEY_SECONDS
+            for name in sorted(
+                outbox.wanted_handlers(self._context) - self._handlers.keys() - self._unserved
+            ):
+                self._unserved.add(name)
+                logger.warning("messages wait for the handler '%s', which this worker lacks", printable(name))
 
     def _turn(self, take_more: bool) -> bool:
         """Do a little of everything. Says whether there was anything to do."""

@@ -6,6 +6,7 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 
 import django
+import psycopg
 import pytest
 import sqlalchemy
 from django.conf import settings
@@ -49,9 +50,7 @@ def write(connection, text):
 
 
 def settings_of(url):
-    from psycopg.conninfo import conninfo_to_dict
-
-    return conninfo_to_dict(url)
+    return psycopg.conninfo.conninfo_to_dict(url)
 
 
 def engine_of(url, create=sqlalchemy.create_engine, driver="psycopg"):
@@ -319,6 +318,30 @@ def test_a_hook_that_would_break_the_promise_fails_the_step(connect, notes, hook
     with pytest.raises(statechart.StepFailed, match="revoke"):
         store.send("r", "reject")
     assert (store.send("r", "poke").version, notes()) == (2, [])
+
+
+@pytest.mark.parametrize("kind", ["driver", "session", "django"])
+def test_a_hook_whose_work_is_quietly_rolled_back_fails_the_step(connect, url, notes, kind):
+    def revoke(connection, instance):
+        write(connection, "hook")
+        if kind == "driver":
+            raise psycopg.Rollback
+        if kind == "django":
+            connection.set_rollback(True)
+        else:
+            connection.add(Note(text="there"))
+            with contextlib.suppress(sqlalchemy.exc.IntegrityError):
+                connection.flush()
+
+    def work(connection):
+        with pytest.raises(statechart.StepFailed):
+            store.send("r", "reject", connection=connection)
+
+    sql(url, "INSERT INTO notes VALUES ('there')")
+    store = connect(hooks={"revoke": revoke})
+    store.create(chart(REVIEW), "r")
+    KINDS[kind](url, work, True)
+    assert (store.get("r").version, notes()) == (1, ["there"])
 
 
 def test_a_hook_may_send_to_another_instance(connect):

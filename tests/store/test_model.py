@@ -34,11 +34,13 @@ BODY = """
         <transition event="done.invoke.kid" target="one"/>
       </state>
     </state>
-    <state id="off"><transition event="pause" target="h"/><transition event="end" cond="total > 2" target="end"/></state>
+    <state id="off"><transition event="pause" target="h"/>
+      <transition event="end" cond="total > 2" target="end"/></state>
   </state>
   <state id="side">
     <onentry><send event="tick" delay="7s"/></onentry>
-    <transition event="tick" sc:roles=""><assign location="ticks" expr="ticks + 1"/><send event="tick" delay="7s"/></transition>
+    <transition event="tick" sc:roles=""><assign location="ticks" expr="ticks + 1"/>
+      <send event="tick" delay="7s"/></transition>
     <transition event="add" cond="_event.data != 1"><assign location="total" expr="total + _event.data"/>
       <send type="outbox" event="m" namelist="total"/></transition>
   </state>
@@ -124,4 +126,4 @@ def test_the_store_follows_a_machine(connect, url, clock, datamodel):
             if not stored.done:
                 self.store.terminate(self.id, reason="its timers would run for ever")
 
-    run_state_machine_as_test(Pair, settings=settings(max_examples=12, stateful_step_count=40))
+    run_state_machine_as_test(Pair, settings=settings(max_examples=20, stateful_step_count=40))

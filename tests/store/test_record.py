@@ -1,6 +1,7 @@
 """Reading the record, and what an operator does to it."""
 
 import contextlib
+import pickle
 import re
 
 import pytest
@@ -96,7 +97,13 @@ def test_every_routine_query_uses_an_index(store, url, clock, monkeypatch):
         assert not re.search(scan, plan), f"{query}\n{plan}"
 
 
-def test_history_pages(store, monkeypatch):
+def test_what_is_read_can_cross_to_another_process(store):
+    found = [store.create(counter(), "c"), store.history("c"), store.get("c")]
+    copied = pickle.loads(pickle.dumps(found))
+    assert (copied, copied[2].data) == (found, {"count": 0})
+
+
+def test_history_pages(store):
     store.create(counter(), "c")
     store.send_many([{"id": "c", "event": "add"}] * 600)
     assert [entry.version for entry in store.history("c")] == [*range(1, 602)]
@@ -180,12 +187,14 @@ def test_migrate_keeps_timers_keys_and_time_in_state(connect, clock):
 
 def test_migrate_keeps_history_and_running_children(store):
     body = """<parallel id="p"><state id="main">
-          <state id="on"><history id="h"><transition target="one"/></history><transition event="pause" target="off"/>
+          <state id="on"><history id="h"><transition target="one"/></history>
+            <transition event="pause" target="off"/>
             <state id="one"><transition event="next" target="two"/></state><state id="two"/></state>
           <state id="off"><transition event="resume" target="h"/></state></state>
         <state id="side"><invoke id="kid" autoforward="true"><content><scxml datamodel="python">
           <state id="x"><transition event="next" target="y"/></state>
-          <state id="y"><transition event="finish" target="z"/></state><final id="z"/></scxml></content></invoke></state>
+          <state id="y"><transition event="finish" target="z"/></state><final id="z"/>
+        </scxml></content></invoke></state>
         <transition event="done.invoke.kid" target="end"/></parallel><final id="end"/>"""
     store.create(chart(body), "i")
     for event in ("next", "pause"):

@@ -19,7 +19,8 @@ from tests.store.charts import DAY, counter, ids, payment, refusal, until
 
 SENDER = """<datamodel><data id="heard" expr="[]"/></datamodel>
   <state id="a">
-    <transition event="say" cond="_event.data != 'no'"><send type="outbox" event="mail"><content expr="_event.data"/></send>
+    <transition event="say" cond="_event.data != 'no'">
+      <send type="outbox" event="mail"><content expr="_event.data"/></send>
     </transition>
     <transition event="done.send error.communication">
       <assign location="heard" expr="heard + [[_event.name, _event.data]]"/></transition>
@@ -110,9 +111,10 @@ def test_a_result_returns_to_the_chart(store, charge):
     assert (store.history("i")[-1].kind, store.history("i")[-1].event) == ("result", "done.invoke.call")
 
 
-def test_a_message_waits_for_a_worker_that_has_its_handler(store):
+def test_a_message_waits_for_a_worker_that_has_its_handler(store, caplog):
     say(store, "i", 1)
     assert (Worker(store, {"other": fail}).drain(), statuses(store)) == (0, ["pending"])
+    assert "the handler 'mail', which this worker lacks" in caplog.text
     Worker(store, {"mail": lambda message: "sent"}).drain()
     assert store.replay("i").data == {"heard": [["done.send.mail", "sent"]]}
 
@@ -322,6 +324,13 @@ def test_damaged_instances_hold_up_no_other(store, url, clock, monkeypatch, dama
     clock.advance(30 * DAY)
     worker.drain()
     assert (store.get("timer-good").states, len(ids(store.find(failing=True)))) == ({"expired"}, 6)
+
+
+def test_a_result_over_the_charts_limit_is_ambiguous(store):
+    store.create(chart(CHARGE, limits=statechart.Limits(event_bytes=1000)), "i")
+    Worker(store, {"charge": lambda message: {"ref": "x" * 2000}}).drain()
+    (doubt,) = store.messages(status="ambiguous")
+    assert (store.get("i").states, "event_bytes" in doubt.error) == ({"unknown"}, True)
 
 
 def test_a_damaged_message_is_a_dead_letter(store, url):
