@@ -93,6 +93,26 @@ def test_one_instance_takes_5000_events(served):
     assert max(ask(served, lengths)) < 4000
 
 
+def test_a_worker_with_more_instances_than_it_can_cache(client, serve, monkeypatch):
+    """Events, timers, handlers and new runs all at once, while workflows are evicted and replayed."""
+    monkeypatch.setattr(_workflows, "_RUN_EVENTS", 60)
+    body = """<datamodel><data id="n" expr="0"/><data id="rung" expr="0"/></datamodel><state id="a">
+        <transition event="add"><assign location="n" expr="n + 1"/>
+          <send event="ring" delayexpr="str(n % 4 * 5 + 1) + 'ms'"/></transition>
+        <transition event="ring"><assign location="rung" expr="rung + 1"/>
+          <send type="outbox" event="post"><content expr="rung"/></send></transition>
+        <transition cond="rung == 6" target="end"/></state><final id="end"/>"""
+    seen = {id: [] for id in "abcd"}
+    serve({"post": lambda message: seen[message.instance].append(message.data)}, max_cached_workflows=3)
+    for id in seen:
+        client.create(chart(body), id)
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda id: client.send(id, "add"), "aabbccdd" * 3))
+    for id in seen:
+        until_closed(client, id)
+        assert (seen[id], client.replay(id).version) == ([1, 2, 3, 4, 5, 6], 13)
+
+
 class Snapshots(worker.Interceptor):
     """Collects what each replayed run holds as it ends."""
 
@@ -151,7 +171,7 @@ def test_replayed_snapshots_are_equal(client, serve, monkeypatch, datamodel, dra
 
 def test_replay_notices_a_function_that_answers_differently(served):
     answers = [1, 2]
-    body = '<datamodel><data id="n"/></datamodel><state id="a"><onentry><assign location="n" expr="f()"/></onentry></state>'
+    body = '<datamodel><data id="n" expr="f()"/></datamodel><state id="a"/>'
     served.create(chart(body, functions={"f": lambda: answers.pop(0)}), "i")
     with pytest.raises(statechart.ReplayError, match="version 1"):
         served.replay("i")

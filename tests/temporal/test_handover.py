@@ -5,14 +5,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from temporalio.api.common.v1 import WorkflowExecution
-from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 
 import statechart
 from statechart.integrations.temporal._handover import Handover
 from tests.helpers import chart
 from tests.store.charts import counter, refusal
-from tests.temporal.support import ask, eventually, on_temporal, until_closed
+from tests.temporal.support import eventually, on_temporal, until_closed
 
 pytestmark = on_temporal
 
@@ -92,6 +90,11 @@ def test_a_move_that_is_cut_short_is_live_in_at_most_one_and_resumes(
         patch.setattr(Handover, "_locked", lambda s, work: unless_dead(work.__name__) or real_locked(s, work))
         served.take_over(sqlite, "c")
     assert (live(sqlite), live(served)) == where
+    if dies_before in ("adopt", "confirm"):
+        assert [delivery.message.type for delivery in sqlite.messages()] == ["temporal"]
+        assert statechart.Worker(sqlite).drain() == 0
+        with pytest.raises(statechart.UsageError, match="still has"):
+            sqlite.delete("c")
     if dies_before != "reserve":
         assert refusal(served.create, counter(), "c").reason == "exists"
     assert served.take_over(sqlite, "c").data == {"count": sum(where)}
@@ -142,20 +145,17 @@ def test_a_running_handler_holds_the_move_back(sqlite, served):
     assert served.take_over(sqlite, "i").states == {"open"}
 
 
-def test_an_instance_moves_to_one_place_and_once(sqlite, served, open_client):
+def test_an_instance_moves_to_one_place_and_once(sqlite, served, open_client, monkeypatch):
     sqlite.create(counter(), "c")
     served.take_over(sqlite, "c")
     with pytest.raises(statechart.UsageError, match="has left for"):
         open_client(task_queue="elsewhere").take_over(sqlite, "c")
-    served.send("c", "stop")
-    until_closed(served, "c")
+    assert list(sqlite.messages()) == []
 
-    def forget(link):  # as the end of its retention does
-        execution = WorkflowExecution(workflow_id=link.handle("c").id)
-        request = DeleteWorkflowExecutionRequest(namespace="default", workflow_execution=execution)
-        return link.client.workflow_service.delete_workflow_execution(request)
+    async def forgotten(*_, **__):  # as after the namespace's retention
+        raise statechart.NotFound("c")
 
-    ask(served, forget)
-    eventually(lambda: not ask(served, lambda link: link.exists("c")))
+    monkeypatch.setattr(served._async._link, "query", forgotten)
+    monkeypatch.setattr(served._async._link, "request", lambda *_, **__: pytest.fail("it arrived again"))
     with pytest.raises(statechart.NotFound):
         served.take_over(sqlite, "c")

@@ -7,6 +7,7 @@ import pytest
 
 import statechart
 from statechart import Handler
+from statechart.integrations import temporal
 from statechart.integrations.temporal import _workflows
 from tests.helpers import chart
 from tests.store.charts import counter
@@ -47,7 +48,7 @@ def test_a_handler_is_retried_under_one_id(client, serve):
     assert client.replay("i").data == {"result": {"charged": 5}}
 
 
-def test_messages_wait_for_their_handler_and_keep_their_order(client, serve, monkeypatch):
+def test_messages_wait_for_their_handler_and_keep_their_order(client, serve, open_client, monkeypatch):
     monkeypatch.setattr(_workflows, "_RUN_UPDATES", 2)
     seen = []
 
@@ -62,8 +63,10 @@ def test_messages_wait_for_their_handler_and_keep_their_order(client, serve, mon
     client.send("i", "mail", [4, 5])
     client.send("i", "stop")
     assert [delivery.message.data for delivery in client.messages(instance="i")] == [1, 2, 3, 4, 5]
-    serve({"post": Handler(post, backoff=0.01)})
-    until_closed(client, "i")
+    with pytest.raises(statechart.UsageError, match="already has one"):
+        serve({"post": post})
+    with temporal.Worker(open_client(), {"post": Handler(post, backoff=0.01)}):
+        until_closed(client, "i")
     assert seen == [1, 2, 2, 3, 4, 5]
 
 
@@ -115,6 +118,16 @@ def test_a_dead_letter_keeps_the_workflow_open_until_it_is_retried(client, serve
     client.retry(dead.message.id, instance="i")
     until_closed(client, "i")
     assert outcomes == []
+
+
+def test_a_certain_failure_that_the_chart_has_dealt_with_lets_the_workflow_close(client, serve):
+    serve({"charge": Handler(lambda message: {}["declined"], permanent=(KeyError,))})
+    client.create(chart(CHARGE), "i")
+    until_closed(client, "i")
+    (dead,) = client.messages(instance="i")
+    assert (client.get("i").states, dead.status) == ({"failed"}, "dead")
+    with pytest.raises(statechart.UsageError, match="has closed"):
+        client.settle(dead.message.id, happened=False, instance="i")
 
 
 def test_leaving_the_state_cancels_its_handler(client, serve):

@@ -8,13 +8,13 @@ import functools
 import os
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
-from typing import Any, Concatenate, Literal, NoReturn, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Literal, ParamSpec, Self, TypeVar
 
 from temporalio import client as sdk
 
 from statechart._errors import StoreError, UsageError
 from statechart._loading import Chart
-from statechart.integrations.temporal._client import AsyncClient
+from statechart.integrations.temporal._client import AsyncClient, StoreOnly
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -86,14 +86,7 @@ def _iterating(
     return call
 
 
-def _absent(name: str, advice: str) -> Callable[..., NoReturn]:
-    def refuse(*_: object, **__: object) -> NoReturn:
-        raise UsageError(f"{name}() is not available on Temporal: {advice}")
-
-    return refuse
-
-
-class Client:
+class Client(StoreOnly):
     """Instances on Temporal, with the arguments and results of `Store`. Get one from `connect`.
 
     Any number of threads may use it.
@@ -115,20 +108,9 @@ class Client:
     settle = _blocking(AsyncClient.settle)
     take_over = _blocking(AsyncClient.take_over)
 
-    send_many = staticmethod(_absent("send_many", "no commit spans instances, so call send() for each"))
-    tick = staticmethod(_absent("tick", "timers fire by themselves while a worker runs"))
-    migrate = staticmethod(
-        _absent("migrate", "an instance stays on its chart, so migrate before take_over()")
-    )
-    delete = staticmethod(_absent("delete", "a finished instance goes when the namespace's retention ends"))
-    counts = staticmethod(_absent("counts", "use `temporal workflow count` with the search attributes"))
-    listen = staticmethod(_absent("listen", "steps run on the workers, so send a message from the chart"))
-
     def close(self) -> None:
         """End the client's thread."""
         self._loop.close()
-        self._async._checker.close()
-        self._async._link.steps.close()
 
     def __enter__(self) -> Self:
         return self

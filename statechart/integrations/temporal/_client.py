@@ -5,10 +5,9 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import re
-import time
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 from temporalio import client as sdk
 from temporalio.worker import Replayer
@@ -50,7 +49,27 @@ def _receipt(id: str, value: list[Any]) -> Receipt:
     return Receipt(id, frozenset(value[0]), *value[1:])
 
 
-class AsyncClient:
+def _absent(name: str, advice: str) -> Callable[..., NoReturn]:
+    def refuse(*_: object, **__: object) -> NoReturn:
+        raise UsageError(f"{name}() is not available on Temporal: {advice}")
+
+    return refuse
+
+
+class StoreOnly:
+    """The methods of `Store` that Temporal cannot offer."""
+
+    send_many = staticmethod(_absent("send_many", "no commit spans instances, so call send() for each"))
+    tick = staticmethod(_absent("tick", "timers fire by themselves while a worker runs"))
+    migrate = staticmethod(
+        _absent("migrate", "an instance stays on its chart, so migrate before take_over()")
+    )
+    delete = staticmethod(_absent("delete", "a finished instance goes when the namespace's retention ends"))
+    counts = staticmethod(_absent("counts", "use `temporal workflow count` with the search attributes"))
+    listen = staticmethod(_absent("listen", "steps run on the workers, so send a message from the chart"))
+
+
+class AsyncClient(StoreOnly):
     """Instances on Temporal, with the arguments and results of `Store`. `client` is a connected `temporalio` one.
 
     Instances belong to their `task_queue`. `charts` lend their trust, functions and limits to charts of the same
@@ -78,7 +97,8 @@ class AsyncClient:
         if not (isinstance(linger, int | float) and 0 <= linger < 1e10):
             raise UsageError(f"linger must be a number of seconds, 0 or more, not {linger!r}")
         # A store without instances, which checks arguments as every store does.
-        self._checker = connect(":memory:", on_error=on_error, timeout=timeout, clock=time.time)
+        self._checker = connect(":memory:", on_error=on_error, timeout=timeout)
+        self._checker.close()
         self._link = Link(client, task_queue, timeout, {"strict": on_error == "fail", "linger": linger})
         self._registered = False
         for chart in charts:

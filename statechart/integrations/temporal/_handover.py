@@ -1,9 +1,10 @@
 """Moves a live instance from a store to Temporal. It is never live in both, wherever the process dies.
 
 1. Reserve the id on Temporal. The workflow takes no events yet, and the instance lives on in the store.
-2. In one transaction, terminate it in the store, and move its row and its outbox into that journal entry.
-3. Give the workflow what that entry holds.
-4. Note the arrival in the store, so that it cannot be done again once Temporal has forgotten the workflow.
+2. In one transaction, terminate it in the store, and leave in its outbox one message of the type "temporal",
+   which holds its row and its other messages. No worker claims that, and it keeps `delete` from the instance.
+3. Give the workflow what that message holds.
+4. Remove the message, so that it cannot arrive again once Temporal has forgotten the workflow.
 
 Each step can be repeated, so a hand-over that was cut short is simply run again.
 """
@@ -13,7 +14,8 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import json
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from statechart import _codec
 from statechart._engine import snapshot
@@ -23,11 +25,16 @@ from statechart._store import pinning
 from statechart._store.database import Transaction
 from statechart._store.gate import Gate
 from statechart._store.journal import Cause, Line
+from statechart._store.outbox import OutboxRow
 from statechart._store.store import Store
 from statechart.integrations.temporal import _keys, _wire
 from statechart.integrations.temporal._link import Link
-from statechart.integrations.temporal._steps import select
+from statechart.integrations.temporal._steps import insert, select
 from statechart.integrations.temporal._wire import Json
+
+T = TypeVar("T")
+
+_TYPE = "temporal"
 
 
 def portable(chart: Chart) -> Json:
@@ -60,7 +67,7 @@ class Handover:
         try:
             state = await self._locked(self.fence)
         except Error:
-            # If that did commit, a later run finds the entry and reserves the id again.
+            # If that did commit, a later run finds the message and reserves the id again.
             with contextlib.suppress(Error):
                 await self._ask("release", origin)
             raise
@@ -72,8 +79,8 @@ class Handover:
         request = {"op": operation, "origin": origin, **more}
         await self.link.request(self.id, request, start=operation != "release", repeatable=True)
 
-    async def _locked(self, work: Any) -> Any:
-        def with_gate(transaction: Transaction) -> Any:
+    async def _locked(self, work: Callable[[Gate], T]) -> T:
+        def with_gate(transaction: Transaction) -> T:
             with Gate.open(self.store._context, transaction, self.id) as gate:
                 return work(gate)
 
@@ -85,13 +92,16 @@ class Handover:
 
     def _departure(self, gate: Gate) -> Json | None:
         """What the fence saved, or None if the instance has arrived."""
-        lines = self._lines(gate, "version = ? AND refused IS NULL ORDER BY number", gate.row.version)
-        saved: Json | None = lines[0].details().get("handover")
-        if saved is None:
+        (last,) = self._lines(
+            gate, "version = ? AND refused IS NULL ORDER BY number LIMIT 1", gate.row.version
+        )
+        place = last.details().get("handover")
+        if place is None:
             raise Refused("terminal", version=gate.row.version, event="take_over")
-        if saved["place"] != self.place:
-            raise UsageError(f"instance {self.id!r} has left for {json.dumps(saved['place'])}")
-        return None if any(line.details().get("arrived") for line in lines) else saved
+        if place != self.place:
+            raise UsageError(f"instance {self.id!r} has left for {json.dumps(place)}")
+        found = select(gate.transaction, "outbox", "WHERE instance = ? AND type = ?", self.id, _TYPE)
+        return _codec.loads(found[0]["data"]) if found else None
 
     def inspect(self, gate: Gate) -> str | None:
         """What tells this instance from any other of its id, or None if there is nothing left to do."""
@@ -116,17 +126,23 @@ class Handover:
         if _wire.size([row, outbox]) > _wire.STATE_BYTES:
             what = "the snapshot with the undelivered messages"
             raise _wire.too_large(what, _wire.STATE_BYTES, "snapshot_bytes")
-        return {"place": self.place, "row": row, "outbox": outbox, "strict": gate.context.strict}
+        return {"row": row, "outbox": outbox, "strict": gate.context.strict}
 
     def fence(self, gate: Gate) -> Json | None:
         """Gives all that the workflow needs, or None if the instance has arrived."""
         if not gate.row.done:
             live, contents = gate.live, self._contents(gate)
             reason = _codec.dumps({"reason": f"moved to Temporal as {self.place['workflow']}"})
-            cause = Cause("terminate", None, reason, self.actor, detail={"handover": contents})
+            cause = Cause("terminate", None, reason, self.actor, detail={"handover": self.place})
             gate.commit(live, gate.attempt(lambda live: live.terminate()), cause)
             delete = "DELETE FROM statechart_outbox WHERE instance = ? AND status <> 'settled'"
             gate.transaction.change(delete, [self.id])
+            row, id = gate.row, _wire.digest(f"{live.seed} handover", 24)
+            message = OutboxRow(
+                *(id, row.id, row.version, 0, _TYPE, self.place["workflow"], "take_over", 0, None, None),
+                *(row.lamport, None, gate.now, _codec.dumps(contents)),
+            )
+            insert(gate.transaction, "outbox", [message._asdict()])
         saved = self._departure(gate)
         if saved is None:
             return None
@@ -136,6 +152,6 @@ class Handover:
         return saved | {"chart": portable(gate.chart), "keys": _keys.pack(keys)}
 
     def confirm(self, gate: Gate) -> None:
-        if self._departure(gate) is not None:
-            data = _codec.dumps({"arrived": self.place})
-            gate.note(Cause("settle", None, data, self.actor, detail={"arrived": True}))
+        gate.transaction.change(
+            "DELETE FROM statechart_outbox WHERE instance = ? AND type = ?", [self.id, _TYPE]
+        )

@@ -13,7 +13,7 @@ from temporalio.common import WorkflowIDConflictPolicy, WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError, TemporalError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from statechart._errors import NotFound, Refused, StoreError
+from statechart._errors import NotFound, Refused, StoreError, UsageError
 from statechart._store.journal import Line
 from statechart.integrations.temporal import _wire
 from statechart.integrations.temporal._steps import Steps
@@ -168,6 +168,8 @@ class Link:
         state = await self.state(id, chart=True, key=request.get("key"), call=request["call"])
         if state["reply"] is not None:
             return dict(state["reply"])
+        if "message" in request and request["op"] != "signal":
+            raise UsageError(f"the workflow of {id!r} has closed, so its messages can no longer be changed")
         if "origin" in request:
             if state["origin"] == request["origin"]:
                 return {"value": None}

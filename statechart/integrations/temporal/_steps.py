@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -46,7 +47,7 @@ def select(transaction: Transaction, table: str, rest: str = "", *parameters: An
     return [dict(zip(kinds[table], row, strict=True)) for row in rows]
 
 
-def _insert(transaction: Transaction, table: str, rows: Iterable[Mapping[str, Any]]) -> None:
+def insert(transaction: Transaction, table: str, rows: Iterable[Mapping[str, Any]]) -> None:
     for row in rows:
         columns = ", ".join(f'"{column}"' for column in row if column.isidentifier())
         marks = ", ".join("?" * len(row))
@@ -87,6 +88,11 @@ class _Keeper:
         self._waiting += added
 
 
+def _close(stores: list[Store]) -> None:
+    for store in stores:
+        store.close()
+
+
 class Steps:
     """`charts` holds what this process grants to charts, by their names."""
 
@@ -94,12 +100,7 @@ class Steps:
         self.charts = Charts()
         self._lock = threading.Lock()
         self._idle: list[Store] = []
-
-    def close(self) -> None:
-        with self._lock:
-            idle, self._idle = self._idle, []
-        for store in idle:
-            store.close()
+        weakref.finalize(self, _close, self._idle)
 
     @contextlib.contextmanager
     def lent(self, state: Json, lines: Iterable[Line] = ()) -> Iterator[Store]:
@@ -113,9 +114,9 @@ class Steps:
             for table in ("outbox", "journal", "instances"):
                 transaction.change(f"DELETE FROM statechart_{table}")
             self._pin(transaction, state["chart"])
-            _insert(transaction, "instances", [state["row"]] if state["row"] else [])
-            _insert(transaction, "outbox", state["outbox"])
-            _insert(transaction, "journal", (line._asdict() for line in lines))
+            insert(transaction, "instances", [state["row"]] if state["row"] else [])
+            insert(transaction, "outbox", state["outbox"])
+            insert(transaction, "journal", (line._asdict() for line in lines))
         try:
             yield store
         finally:
@@ -130,7 +131,7 @@ class Steps:
             transaction.change("DELETE FROM statechart_states")
             transaction.change("DELETE FROM statechart_charts")
         # The store reads a chart from its table, and fills the table of states when it is given one.
-        _insert(transaction, "charts", [packed | {"bundle": _wire.unpack(packed["bundle"])}])
+        insert(transaction, "charts", [packed | {"bundle": _wire.unpack(packed["bundle"])}])
         chart = self.charts.get(transaction, packed["digest"])
         transaction.change("DELETE FROM statechart_charts WHERE digest = ?", [packed["digest"]])
         self.charts.pin(transaction, chart)
@@ -151,7 +152,7 @@ class Steps:
             result: Json = {"reply": None, "again": not first and _catch_up(store, job)}
             try:
                 if not result["again"]:
-                    result["reply"] = {"value": _OPERATIONS[request["op"]](store, job, request)}
+                    result["reply"] = {"value": _OPERATIONS.get(request["op"], _unknown)(store, job, request)}
             except OUTCOMES as error:
                 assert isinstance(error, Error)
                 result["reply"] = {"error": _wire.error_to_json(error)}
@@ -186,7 +187,7 @@ def _catch_up(store: Store, job: Json) -> bool:
         return False
     if operation not in ("send", "signal", "report", "settle", "tick"):
         return False
-    if operation == "tick" and (row["retry_at"] or 0) > job["now"] and job["request"].get("patient"):
+    if operation == "tick" and (row["retry_at"] or 0) > job["now"]:
         return False
     store.tick(limit=max(1, min(100, 100_000 // len(row["active"]))))
     with store._context.transaction(write=False) as transaction:
@@ -255,18 +256,13 @@ def _unknown(store: Store, job: Json, request: Json) -> None:
     raise UsageError(f"this worker does not know the request {request['op']!r}: upgrade statechart")
 
 
-class _Operations(dict[str, Callable[[Store, Json, Json], Any]]):
-    def __missing__(self, key: str) -> Callable[[Store, Json, Json], Any]:
-        return _unknown
-
-
-_OPERATIONS = _Operations(
-    create=_create,
-    send=_send,
-    signal=_signal,
-    report=_report,
-    terminate=_terminate,
-    settle=_settle,
-    retry=lambda store, _, request: store.retry(request["message"]),
-    tick=lambda *_: None,
-)
+_OPERATIONS: dict[str, Callable[[Store, Json, Json], Any]] = {
+    "create": _create,
+    "send": _send,
+    "signal": _signal,
+    "report": _report,
+    "terminate": _terminate,
+    "settle": _settle,
+    "retry": lambda store, _, request: store.retry(request["message"]),
+    "tick": lambda *_: None,  # `_catch_up` and `_claim` have all of it
+}

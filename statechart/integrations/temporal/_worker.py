@@ -46,6 +46,8 @@ class Worker:
             raise UsageError(f"a worker needs a client from temporal.connect(), not {type(client).__name__}")
         if concurrency < 1 or lease < 1 or grace < 0:
             raise UsageError("a worker needs concurrency >= 1, lease >= 1 and grace >= 0")
+        if options.get("max_cached_workflows") == 0:  # the SDK would cancel steps as they run
+            raise UsageError("a worker needs max_cached_workflows above 0")
         self._client = client._async if isinstance(client, Client) else client
         self._handlers = with_policies(handlers)
         self._concurrency, self._lease, self._grace, self._options = concurrency, lease, grace, options
@@ -59,9 +61,14 @@ class Worker:
         try:
             await self._client._register()
             with concurrent.futures.ThreadPoolExecutor(_STEP_THREADS, "statechart step") as threads:
-                workers = self._workers(
-                    Activities(self._client._link, self._handlers, self._lease, threads, loop)
-                )
+                activities = Activities(self._client._link, self._handlers, self._lease, threads, loop)
+                try:
+                    workers = self._workers(activities)
+                except (RuntimeError, TypeError, ValueError) as error:
+                    cause = str(error).partition("Stack backtrace")[0]
+                    if "multiple workers" in cause:
+                        cause = "its client already has one, so connect again for another"
+                    raise UsageError(f"the worker cannot start: {' '.join(cause.split())}") from None
                 self._tasks = [asyncio.create_task(worker.run()) for worker in workers]
                 try:
                     await asyncio.sleep(0)
@@ -70,8 +77,8 @@ class Worker:
                     running = [w for w, task in zip(workers, self._tasks, strict=True) if not task.done()]
                     await asyncio.gather(*(worker.shutdown() for worker in running))
                     results = await asyncio.gather(*self._tasks, return_exceptions=True)
-                for error in (result for result in results if isinstance(result, Exception)):
-                    raise StoreError(f"the Temporal worker failed: {error}", retry_safe=False) from error
+                for failure in (result for result in results if isinstance(result, Exception)):
+                    raise StoreError(f"the Temporal worker failed: {failure}", retry_safe=False) from failure
         finally:
             self._stopping = False
             self._busy.release()
@@ -127,6 +134,7 @@ class Worker:
         self._stopping = True
 
     def __enter__(self) -> Self:
+        self._stopping = False
         started, ended = threading.Event(), concurrent.futures.Future[None]()
 
         def work() -> None:

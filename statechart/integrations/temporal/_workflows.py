@@ -36,8 +36,6 @@ _TROUBLE_SECONDS = 10.0
 _UNLIMITED = 0  # attempts
 _LINGERING = -1.0  # in place of a time to wake
 
-_TICK = {"op": "tick", "patient": True}
-
 
 def _failure(error: Error) -> Json:
     return {"error": _wire.error_to_json(error)}
@@ -94,7 +92,7 @@ class InstanceWorkflow:
                 self._due = False
                 if self._finished():
                     self._closing = True
-                elif not await self._own_step(_TICK):
+                elif not await self._own_step({"op": "tick"}):
                     self._due = True
         if self.row is None:  # a failed workflow leaves its id free
             raise ApplicationError("the instance was not created", non_retryable=True)
@@ -105,7 +103,9 @@ class InstanceWorkflow:
         return bool(waiting or self._is_over() or self._is_full())
 
     def _finished(self) -> bool:
-        return bool(self.row and self.row["done"] and not self.outbox)
+        """A failed invocation that the chart has left behind can be neither retried nor doubted."""
+        closed = (m["status"] == "dead" and m["cancelled"] and m["outcome"] is None for m in self.outbox)
+        return bool(self.row and self.row["done"] and all(closed))
 
     def _is_over(self) -> bool:
         if self.row is None:
