@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import shutil
 import socket
 import sqlite3
 import subprocess
@@ -280,6 +281,7 @@ def test_a_full_sqlite_inside_a_hook_is_not_blamed_on_the_hook(tmp_path):
         assert (caught.value.retry_safe, ids(store.find())) == (True, [])
 
 
+@pytest.mark.skipif(not shutil.which("prlimit"), reason="needs prlimit, from util-linux")
 def test_postgres_on_a_disk_that_takes_no_more():
     with Cluster() as cluster, statechart.connect(cluster.url, pool_size=1) as store:
         store.create(counter(), "c")
