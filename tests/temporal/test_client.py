@@ -20,6 +20,7 @@ from statechart.integrations import temporal
 from statechart.integrations.temporal import _keys, _wire, _workflows
 from tests.helpers import chart
 from tests.store.charts import counter, payment, refusal
+from tests.temporal.server import DevServer
 from tests.temporal.support import ask, describe, eventually, on_temporal, runs, until_closed
 
 pytestmark = on_temporal
@@ -155,10 +156,11 @@ def test_a_failing_timer_is_listed_and_retried(served):
 def test_a_worker_that_lacks_a_function_fails_the_step(open_client, serve):
     serve()
     body = '<state id="a"><transition event="go" cond="ok()" target="b"/></state><state id="b"/>'
-    creator = open_client()
+    creator, granted = open_client(), chart(body, functions={"ok": lambda: True})
+    creator.create(granted, "i")
     with pytest.raises(statechart.StepFailed, match="ok"):
-        creator.create(chart(body, functions={"ok": lambda: True}), "i")
         creator.send("i", "go")
+    assert creator.get("i").version == 1
 
 
 def test_a_runaway_script_fails_its_step_and_no_more(served):
@@ -237,9 +239,19 @@ def test_what_temporal_cannot_give_is_said(client, temporal_address):
 def test_without_a_worker_only_a_keyed_call_is_safe_to_repeat(open_client):
     client = open_client(timeout=0.7)
     for id, key in [("a", None), ("b", "k")]:
-        with pytest.raises(statechart.StoreError, match="is a worker serving") as caught:
+        with pytest.raises(statechart.StoreError, match="a worker serving") as caught:
             client.create(counter(), id, key=key)
         assert caught.value.retry_safe is (key is not None)
+
+
+def test_a_server_that_has_gone_is_a_store_error():
+    with DevServer() as server:
+        client = temporal.connect(server.address, timeout=2)
+    with client:
+        for call in (lambda: client.get("i"), lambda: temporal.connect(server.address, timeout=2)):
+            with pytest.raises(statechart.StoreError) as caught:
+                call()
+            assert caught.value.retry_safe
 
 
 def test_a_missing_namespace_is_not_a_missing_instance(open_client):

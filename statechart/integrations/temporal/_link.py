@@ -56,9 +56,7 @@ class Link:
                 yield
         except (TimeoutError, TemporalError) as error:
             if limit.expired():
-                text = (
-                    f"no answer from Temporal in {self.timeout} s: is a worker serving {self.task_queue!r}?"
-                )
+                text = f"no answer in {self.timeout} s: is Temporal up, and a worker serving {self.task_queue!r}?"
                 raise StoreError(text, retry_safe=repeatable) from None
             if isinstance(error.__cause__, asyncio.CancelledError):  # the SDK wraps the caller's own
                 raise error.__cause__ from None
