@@ -9,6 +9,7 @@ import sys
 import threading
 
 import pytest
+from sqlalchemy import make_url
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 
 import statechart
@@ -184,6 +185,25 @@ def test_cancelling_in_a_callers_transaction_waits_for_the_step(url, store, turn
     asyncio.run(main())
     assert store.sync.replay("a").states == {"paying"}
     assert len(list(store.sync.messages())) == 1
+
+
+def test_a_step_joins_a_transaction_of_asyncpgs(postgres_url):
+    address = make_url(postgres_url)
+    schema = {"search_path": address.query["options"].partition("=")[2]}
+    address = address.set(drivername="postgresql+asyncpg").difference_update_query(["options"])
+
+    async def main():
+        engine = create_async_engine(address, connect_args={"server_settings": schema})
+        async with await aio.connect(postgres_url) as store:
+            async with engine.begin() as connection:
+                await store.create(ORDER, "a", connection=connection)
+                await store.send("a", "pay", connection=connection)
+                with pytest.raises(statechart.NotFound):
+                    await store.get("a")
+            assert (await store.replay("a")).states == {"paying"}
+        await engine.dispose()
+
+    asyncio.run(main())
 
 
 def test_wait_for_a_state_an_ancestor_and_the_end(store):

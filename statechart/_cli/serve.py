@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from starlette.types import ASGIApp
 
 _SHORTEST_TOKEN = 16
+_LOCK_SECONDS = 10  # so that a client hears 503 before it gives up
 _REQUEST_GRACE = 10  # seconds that a stop waits for requests, before the worker's own grace
 
 
@@ -153,7 +154,7 @@ def serve_command(
 
     charts = [load_chart(path, missing_guard, trusted) for path in dict.fromkeys(paths)]
     functions, listener = _handlers(handlers), _listen(host, port, token)
-    store = open_store(url, create=bool(charts))
+    store = open_store(url, create=bool(charts), timeout=_LOCK_SECONDS)
     app = Doorman(create_app(store, charts, authenticate=authenticate), token, host)
     address, port = listener.getsockname()[:2]
     served = f"http://{f'[{address}]' if ':' in address else address}:{port}"

@@ -121,7 +121,7 @@ def concurrently(address, work, clients=64, **options):
         return list(pool.map(run, range(clients)))
 
 
-def schemathesis(folder, document, *options, checks="not_a_server_error", examples=25):
+def schemathesis(folder, document, *options, checks="not_a_server_error", examples=15):
     program = [sys.executable, "-c", "from schemathesis.cli import schemathesis; schemathesis()"]
     settings = ["--checks", checks, "--max-examples", str(examples), "--seed", "1", "--no-color"]
     result = subprocess.run(

@@ -103,9 +103,8 @@ def open_instance(page, id):
 
 def test_the_overview_shows_counts_and_every_kind_of_trouble(page):
     look(page, "overview")
-    assert {"created 110", "unknown 1", "refund_open 1", "refunding 1", "live 4"} <= {
-        *texts(page, "#counts tr")
-    }
+    counts = texts(page, "#counts tr")
+    assert {"created 110 5 min", "unknown 1 3 h", "refunding 1 5 min", "live 4 3 h"} <= set(counts)
     assert texts(page, "#failing td a") == ["t-failing"]
     assert "division by zero" in texts(page, "#failing")[0]
     assert texts(page, "#overdue td a") == ["t-overdue"]
@@ -117,7 +116,8 @@ def test_the_overview_shows_counts_and_every_kind_of_trouble(page):
     page.get_by_label("Idle for").fill("1m")
     with page.expect_navigation():
         page.get_by_role("button", name="Show").click()
-    assert "25+ idle for 1 min" in texts(page, ".tiles a")
+    idle = texts(page, "#idle td a")  # the 110 of one state crowd out no other
+    assert sum(id.startswith("new-") for id in idle) == 5 and {"pay-41", "pay-42", "t-overdue"} <= set(idle)
 
 
 def test_a_count_leads_to_its_instances_page_by_page(page):
@@ -146,6 +146,9 @@ def test_an_instance_shows_its_diagram_data_timers_and_refusals(page):
     assert "silence in 10 min" in texts(page, "#timers")[0]
     (refused,) = texts(page, "#history tr.refused")
     assert "alice refused: role" in refused
+    with page.expect_navigation():
+        page.get_by_role("link", name="full size").click()
+    assert "refunding" in "".join(page.locator("svg .active").all_text_contents())
 
 
 def test_without_graphviz_the_active_states_are_shown_in_their_hierarchy(page, monkeypatch):

@@ -279,6 +279,16 @@ def test_a_damaged_instance_hides_neither_the_others_nor_its_history(client, mem
     assert client.get("/?stuck_after=0").status_code == 200
 
 
+def test_the_page_shows_the_deepest_chart_and_a_finished_instance(client, memory, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    memory.create(chart("".join(f'<state id="s{n}">' for n in range(195)) + "</state>" * 195), "deep")
+    assert "<mark>s194</mark>" in client.get("/ui/instance?id=deep").text
+    memory.send("t", "submit")
+    memory.send("t", "approve", roles=["reviewer"])
+    assert "<mark>approved</mark>" in client.get("/ui/instance?id=t").text
+    assert ">s194</a>" in client.get("/?stuck_after=0").text
+
+
 def walk(client, path, member, **query):
     pages, cursor = [], ""
     while cursor is not None:
@@ -437,6 +447,16 @@ def test_without_the_extra_it_says_what_to_install(module, tmp_path):
     assert "Serve a store" in run("--help").stdout
     result = run("serve", "--store", str(tmp_path / "store.db"))
     assert result.returncode == 2 and "pip install 'statechart-scxml[server]'" in result.stderr
+
+
+def test_the_document_names_each_applications_own_charts(memory):
+    def described(charts):
+        operation = client_of(memory, charts).get("/openapi.json").json()["paths"]["/instances"]["post"]
+        schema = operation["requestBody"]["content"]["application/json"]["schema"]
+        return schema["properties"]["chart"].get("enum"), schema["required"]
+
+    assert described([TICKET, chart('<state id="s"/>')]) == (["ticket", "chart"], ["chart"])
+    assert described([]) == (None, [])
 
 
 def test_schemathesis_finds_no_5xx_and_no_answer_that_the_document_lacks(memory, tmp_path):

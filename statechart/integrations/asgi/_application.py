@@ -33,6 +33,10 @@ class _Application(FastAPI):
     def openapi(self) -> dict[str, Any]:
         document = super().openapi()
         document["components"]["schemas"]["Problem"] = PROBLEM_SCHEMA
+        if names := list(self.state.statechart.charts):
+            body = document["paths"]["/instances"]["post"]["requestBody"]["content"]["application/json"]
+            body["schema"]["properties"]["chart"]["enum"] = names
+            body["schema"]["required"] = ["chart"] if len(names) > 1 else []
         return document
 
 
@@ -64,7 +68,7 @@ def create_app(
 
     `charts` are those of which instances may be created. `authenticate(request)`, plain or async, gives a
     `Caller`, or None for 401. `max_body` is in bytes, by default just over the charts' `event_bytes`. The page
-    lists a live instance as stuck when it has not changed for `stuck_after`.
+    lists a live instance as stuck when it has been in one state for `stuck_after`.
     """
     awaited = store if isinstance(store, AsyncStore) else AsyncStore(store)
     served = _by_name(awaited.sync, charts)
@@ -82,7 +86,7 @@ def create_app(
     app = _Application(
         title="statechart",
         version="1",
-        description=f"Instances of SCXML charts. Served here: {', '.join(served) or 'none'}.",
+        description="Instances of SCXML charts.",
         docs_url=None,
         redoc_url=None,
     )

@@ -8,6 +8,7 @@ import functools
 import hashlib
 import itertools
 import json
+import math
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
@@ -37,6 +38,7 @@ T = TypeVar("T")
 router = APIRouter(include_in_schema=False)
 
 _ROWS = 25
+_IDLE_PER_STATE = 5
 _ENTRIES = 100
 _MESSAGES_SEARCHED = 2000
 _LATE_SECONDS = 60  # a running worker is never this far behind
@@ -88,7 +90,7 @@ _STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode(
 _HEADERS = HEADERS | {
     "Content-Security-Policy": f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; img-src data:; "
     "form-action 'self'; base-uri 'none'; frame-ancestors 'self'",
-    "Referrer-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
 }
 
 
@@ -113,17 +115,38 @@ def apology(request: Request, problem: Rejected) -> Response | None:
     return response
 
 
-def _tally(service: Service, name: str, counts: dict[str, int]) -> list[tuple[str, int, int, bool]]:
-    """Each occupied state with its count, its depth and whether it is final, in the chart's order."""
-    chart = service.charts.get(name)
+class _Occupied(NamedTuple):
+    """A state with instances in it. `oldest` are the live ones that have been there longest, and since when."""
+
+    id: str
+    instances: int
+    depth: int
+    final: bool
+    atomic: bool
+    oldest: list[tuple[float, Instance]]
+
+
+def _tally(service: Service, name: str, counts: dict[str, int]) -> Iterator[_Occupied]:
+    """In the chart's order, and then the states that only its other versions have."""
+    store, chart = service.store.sync, service.charts.get(name)
     with contextlib.suppress(Error, StopIteration):
-        chart = chart or next(service.store.sync.find(chart=name)).definition
-    states = [state for state in chart._document.states[1:] if state.id in counts] if chart else []
-    rows = [(s.id, counts[s.id], len(list(s.ancestors())) - 1, s.kind == "final") for s in states]
-    known = {state.id for state in states}
-    return rows + [
-        (id, count, 0, False) for id, count in counts.items() if id not in known
-    ]  # of older versions
+        chart = chart or next(store.find(chart=name)).definition
+    by_id = chart._document.by_id if chart else {}
+    for id in sorted(counts, key=lambda id: by_id[id].number if id in by_id else math.inf):
+        state = by_id.get(id)
+        depth = len(list(state.ancestors())) - 1 if state else 0
+        final = state is not None and state.kind == "final"
+        live = search.Query(name, id, done=False)
+        found = [] if final else search.page(store._context, live, search.START, _IDLE_PER_STATE)
+        oldest = [(since / 1e6, store._context.instance(row)) for (_, since, _), row in found]
+        yield _Occupied(id, counts[id], depth, final, not (state and state.children), oldest)
+
+
+def _idle(states: Iterable[_Occupied], before: float) -> Iterable[Instance]:
+    """From each state in turn, so that one in which thousands rightly rest does not bury the others."""
+    turns = itertools.zip_longest(*(state.oldest for state in states if state.atomic))
+    waiting = filter(None, itertools.chain.from_iterable(turns))
+    return dict.fromkeys(each for since, each in waiting if since <= before and each.failure is None)
 
 
 def _overdue(store: Store, now: float) -> Iterator[Instance]:
@@ -148,16 +171,15 @@ async def overview(request: Request, _: Reader, service: Served, stuck_after: st
     def respond() -> Response:
         now = float(store._context.clock())
         counts = store.counts()
+        names = sorted({*counts, *service.charts})
+        charts = {name: list(_tally(service, name, counts.get(name, {}))) for name in names}
         return _render(
             request,
             "overview.html",
-            charts={
-                name: _tally(service, name, counts.get(name, {}))
-                for name in sorted({*counts, *service.charts})
-            },
+            charts=charts,
             failing=_some(store.find(failing=True)),
             overdue=_some(_overdue(store, now)),
-            idle=_some(store.find(older_than=age, done=False, failing=False)),
+            idle=_some(_idle(itertools.chain.from_iterable(charts.values()), now - age)),
             stuck_after=age,
             typed=stuck_after,
             dead=_some(store.messages(status="dead")),
