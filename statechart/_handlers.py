@@ -113,6 +113,17 @@ def _uncertain(handler: Handler, message: Message, text: str) -> Outcome:
     return Outcome("retry", handler._delay(message.attempt), text)
 
 
+def outcome_of_loss(handler: Handler, attempts: int, unsafe: bool) -> Outcome:
+    """Another worker's lease ran out. The attempt counts, so that a message cannot kill workers for ever.
+
+    `unsafe` is what that worker knew of its handler, which may differ from this one's.
+    """
+    error = "its worker died, or lost its lease"
+    if unsafe or not handler.repeatable:
+        return Outcome("ambiguous", error=error)
+    return Outcome("retry", 0.0, error) if attempts < handler.attempts else Outcome("failed", error=error)
+
+
 def outcome_of_result(message: Message, result: Any, limits: Limits) -> Outcome:
     try:
         return Outcome("done", admit(result, limits, "the handler's result"))

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from statechart._errors import StoreError, UsageError, printable
-from statechart._handlers import Attempt, Handler, Handlers, Outcome, with_policies
+from statechart._handlers import Attempt, Handler, Handlers, Outcome, outcome_of_loss, with_policies
 from statechart._limits import Limits
 from statechart._reporting import logger
 from statechart._store import delivery, outbox, search
@@ -207,7 +207,7 @@ class Worker:
         elif row.type == "scxml":
             attempt = _Known(delivery.SIGNAL)
         elif row.status == "running":
-            attempt = _Known(self._orphaned(row))
+            attempt = _Known(outcome_of_loss(self._handler(row), row.attempts, bool(row.unsafe)))
         else:
             attempt = self._call(row)
         self._running[row.id] = row, attempt
@@ -221,17 +221,6 @@ class Worker:
         if telemetry is not None:
             handler = dataclasses.replace(handler, function=telemetry.handler(handler.function, row.trace))
         return Attempt(handler, message, _RESULT_LIMITS, self._wake, self._loop)
-
-    def _orphaned(self, row: OutboxRow) -> Outcome:
-        """The lease of another worker ran out. The attempt counts, so that a message cannot kill workers for ever."""
-        handler, error = self._handler(row), "its worker died, or lost its lease"
-        if row.unsafe or not handler.repeatable:
-            return Outcome("ambiguous", error=error)
-        return (
-            Outcome("retry", 0.0, error)
-            if row.attempts < handler.attempts
-            else Outcome("failed", error=error)
-        )
 
     def _record(self, row: OutboxRow, outcome: Outcome) -> None:
         now = time.monotonic()

@@ -12,7 +12,7 @@ from temporalio import activity
 
 from statechart import _codec
 from statechart._errors import NotFound, Refused, StepFailed
-from statechart._handlers import Attempt, Handler, Outcome
+from statechart._handlers import Attempt, Handler, Outcome, outcome_of_loss
 from statechart._limits import Limits
 from statechart._reporting import report_outcome
 from statechart.integrations.temporal import _wire
@@ -78,7 +78,7 @@ class Activities:
     async def handle(self, row: Any) -> str:
         message, handler = outbox_row(row).message(), self._handlers[row["target"]]
         if row.get("lost"):
-            outcome = _orphaned(handler, row)
+            outcome = outcome_of_loss(handler, row["attempts"], bool(row["unsafe"]))
         else:
             loop, ended = asyncio.get_running_loop(), asyncio.Event()
 
@@ -98,15 +98,6 @@ class Activities:
         if outcome.status != "done":
             report_outcome(message, outcome.status, outcome.error)
         return _codec.dumps(list(outcome))
-
-
-def _orphaned(handler: Handler, row: Json) -> Outcome:
-    error = "its worker died, or lost its lease"
-    if row["unsafe"] or not handler.repeatable:
-        return Outcome("ambiguous", error=error)
-    return (
-        Outcome("retry", 0.0, error) if row["attempts"] < handler.attempts else Outcome("failed", error=error)
-    )
 
 
 async def _beating(work: asyncio.Future[Any], interrupt: Callable[[], object], details: Json) -> None:
