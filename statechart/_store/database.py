@@ -102,6 +102,7 @@ class Database(ABC):
     name: str
     lock = ""  # what makes a SELECT lock its rows
     lock_or_skip = ""
+    chains_writes = False  # one statement can write two tables, which saves a round trip
 
     def __init__(self, timeout: float, size: int) -> None:
         self.timeout = timeout

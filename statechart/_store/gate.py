@@ -39,7 +39,7 @@ from statechart._store.hooks import write_with_hooks
 from statechart._store.journal import Cause, Line
 from statechart._store.pinning import DamagedChart
 from statechart._store.records import InstanceRow, Receipt, entry_times
-from statechart._store.rows import Taken, active_column, mark_failing, write_row
+from statechart._store.rows import Taken, active_column, lock_row, mark_failing, write_step
 from statechart._store.rows import read_row as read_row
 
 FAILURES = (StepFailed, SnapshotError, ChartError, DamagedChart, MissingExtra)
@@ -51,7 +51,17 @@ _UNTRACED = contextlib.nullcontext()
 
 
 class Gate:
-    __slots__ = ("_live", "_trouble", "_unreachable", "context", "now", "row", "trace", "transaction")
+    __slots__ = (
+        "_live",
+        "_trouble",
+        "_unreachable",
+        "_unused_key",
+        "context",
+        "now",
+        "row",
+        "trace",
+        "transaction",
+    )
 
     def __init__(self, context: Context, transaction: Transaction, row: InstanceRow) -> None:
         self.context = context
@@ -62,10 +72,15 @@ class Gate:
         self._live: Live | None = None
         self._unreachable: list[str] = []
         self._trouble: StoreError | None = None
+        self._unused_key: str | None = None
 
     @classmethod
-    def open(cls, context: Context, transaction: Transaction, id: str) -> Gate:
-        return cls(context, transaction, read_row(transaction, id, context.database.lock))
+    def open(cls, context: Context, transaction: Transaction, id: str, key: str | None = None) -> Gate:
+        """Lock an instance. Naming the `key` that is about to be sent saves looking it up."""
+        row, unused = lock_row(transaction, id, key)
+        gate = cls(context, transaction, row)
+        gate._unused_key = key if unused else None
+        return gate
 
     def __enter__(self) -> Gate:
         return self
@@ -199,7 +214,10 @@ class Gate:
         return fired
 
     def _repeat(self, cause: Cause, data: Any, name: str | None = None) -> Receipt | None:
-        first = journal.by_key(self.transaction, self.row.id, cause.key) if cause.key is not None else None
+        unused, self._unused_key = self._unused_key, None
+        if cause.key is None or cause.key == unused:
+            return None
+        first = journal.by_key(self.transaction, self.row.id, cause.key)
         if first is None:
             return None
         same = first.data == cause.data or _codec.same(first.entry("").data, data)
@@ -289,8 +307,7 @@ class Gate:
 
     def _write(self, row: InstanceRow, line: Line, step: Step) -> None:
         old, transaction = self.row, self.transaction
-        write_row(transaction, old, row)
-        transaction.change(journal.INSERT, line)
+        write_step(transaction, old, row, line)
         if step._messages or step._cancelled:
             outbox.write(self.context, transaction, row, step)
         if row.due != old.due and row.due is not None and row.due < self.now + 60:

@@ -58,6 +58,7 @@ class Postgres(Database):
     name = "postgresql"
     lock = " FOR UPDATE"
     lock_or_skip = " FOR UPDATE SKIP LOCKED"
+    chains_writes = True
 
     def __init__(self, url: str, timeout: float, size: int) -> None:
         super().__init__(timeout, size)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from statechart._codec import decode, export_variables
+from statechart._codec import DAMAGE, decode, export_variables
 from statechart._engine import snapshot
 from statechart._errors import SnapshotError, UsageError, suggestion
 from statechart._events import Message, Step, check_roles
@@ -112,8 +112,14 @@ def microseconds(seconds: float) -> int:
 
 def entry_times(active: str) -> dict[str, str]:
     """The column `active`, as the text of the microsecond at which each state was entered."""
-    with snapshot.reading():
-        return {id: since for since, _, id in (item.partition(" ") for item in json.loads(active))}
+    times = {}
+    try:
+        for item in json.loads(active):
+            since, _, id = item.partition(" ")
+            times[id] = since
+    except DAMAGE as error:
+        raise SnapshotError(f"its index of active states is damaged: {error}") from None
+    return times
 
 
 def _no_definition() -> Chart:

@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
-import json
+from json.encoder import encode_basestring
 
 from statechart._engine.instance import Instance as Live
 from statechart._errors import NotFound, SnapshotError, StoreError
 from statechart._events import Step
 from statechart._reporting import logger, summary
+from statechart._store import journal
 from statechart._store.database import Transaction
+from statechart._store.journal import Line
 from statechart._store.records import INSTANCE_COLUMNS, InstanceRow, microseconds
 
 _MAX_RETRY_SECONDS = 300
 
 _SELECT = f"SELECT {INSTANCE_COLUMNS} FROM statechart_instances i WHERE id = ?"
+# If this waits for the row's lock, PostgreSQL gives the newer row but reads the subqueries as they were before.
+# The key is then not known to be unused, which the count of entries shows.
+_SELECT_WITH_KEY = f"""
+    SELECT {INSTANCE_COLUMNS},
+        i.entries = (SELECT entries FROM statechart_instances WHERE id = ?) AND NOT EXISTS (
+            SELECT 1 FROM statechart_journal WHERE instance = i.id AND key = ? AND refused IS NULL)
+    FROM statechart_instances i WHERE id = ?"""
 _INSERT = f"""
     INSERT INTO statechart_instances ({", ".join(InstanceRow._fields)})
     VALUES ({", ".join("?" * len(InstanceRow._fields))}) ON CONFLICT DO NOTHING"""
@@ -24,9 +33,12 @@ _UPDATE = """
 # Naming an indexed column costs a write to its index, so these are set only when they change.
 _UPDATE_ALL = _UPDATE.format(", chart = ?, name = ?, due = ?, failure = NULL, failures = 0, retry_at = NULL")
 _UPDATE_SOME = _UPDATE.format("")
-
-# Ids are not escaped, as the triggers search the text for them.
-_to_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
+_WITH_LINE = {
+    update: f"""WITH moved AS ({update} RETURNING 1)
+        INSERT INTO statechart_journal ({", ".join(Line._fields)})
+        SELECT {", ".join("?" * len(Line._fields))} FROM moved"""
+    for update in (_UPDATE_ALL, _UPDATE_SOME)
+}
 
 
 class Taken(Exception):
@@ -37,26 +49,44 @@ def read_row(transaction: Transaction, id: str, lock: str = "") -> InstanceRow:
     rows = transaction.rows(_SELECT + lock, (id,))
     if not rows:
         raise NotFound(id)
-    row = InstanceRow(*rows[0])
+    return _checked(InstanceRow._make(rows[0]))
+
+
+def lock_row(transaction: Transaction, id: str, key: str | None) -> tuple[InstanceRow, bool]:
+    """Also says, in the same round trip, whether the instance has certainly not used the key."""
+    if key is None:
+        return read_row(transaction, id, transaction.database.lock), False
+    rows = transaction.rows(_SELECT_WITH_KEY + transaction.database.lock, (id, key, id))
+    if not rows:
+        raise NotFound(id)
+    return _checked(InstanceRow._make(rows[0][:-1])), bool(rows[0][-1])
+
+
+def _checked(row: InstanceRow) -> InstanceRow:
     numbers = type(row.version) is type(row.entries) is type(row.lamport) is int
     if not (numbers and type(row.snapshot) is type(row.active) is str and isinstance(row.due, float | None)):
-        raise SnapshotError(f"instance {id!r} is damaged: a column of its row has the wrong type")
+        raise SnapshotError(f"instance {row.id!r} is damaged: a column of its row has the wrong type")
     return row
 
 
-def write_row(transaction: Transaction, old: InstanceRow, row: InstanceRow) -> None:
-    """Replace `old`, which at version 0 is not in the table yet."""
+def write_step(transaction: Transaction, old: InstanceRow, row: InstanceRow, line: Line) -> None:
+    """Replace `old`, which at version 0 is not in the table yet, and add the step's line to the journal."""
     if not old.version:
         if not transaction.change(_INSERT, row):
             raise Taken
+        transaction.change(journal.INSERT, line)
         return
+    values: tuple[object, ...]
     values = (row.version, row.entries, row.lamport, row.done, row.updated_at, row.active, row.snapshot)
-    guard = (old.id, old.version, old.entries)
-    if row.due == old.due and row.chart == old.chart and old.failure is None:
-        changed = transaction.change(_UPDATE_SOME, values + guard)
+    update = _UPDATE_SOME
+    if row.due != old.due or row.chart != old.chart or old.failure is not None:
+        update, values = _UPDATE_ALL, (*values, row.chart, row.name, row.due)
+    values += (old.id, old.version, old.entries)
+    if transaction.database.chains_writes:
+        written = transaction.change(_WITH_LINE[update], values + line)
     else:
-        changed = transaction.change(_UPDATE_ALL, (*values, row.chart, row.name, row.due, *guard))
-    if not changed:
+        written = transaction.change(update, values) and transaction.change(journal.INSERT, line)
+    if not written:
         raise StoreError(f"instance {old.id!r} changed during its own step", retry_safe=True)
 
 
@@ -73,6 +103,8 @@ def mark_failing(transaction: Transaction, id: str, error: Exception, now: float
 
 def active_column(live: Live, before: dict[str, str], step: Step, now: float) -> str:
     """Each active state with the time it was entered; see `schema.py`."""
-    entered, stamp = set(step.entered), str(microseconds(now))
-    ids = [state.id for state in live.root.configuration.members()]
-    return _to_json([f"{stamp if id in entered else before.get(id, stamp)} {id}" for id in ids])
+    stamp = str(microseconds(now))
+    times = before | dict.fromkeys(step.entered, stamp)
+    # Letters outside ASCII are not escaped, as the triggers search the text for them.
+    items = [encode_basestring(f"{times.get(s.id, stamp)} {s.id}") for s in live.root.configuration.members()]
+    return f"[{','.join(items)}]"

@@ -11,7 +11,7 @@ from statechart import _codec
 from statechart._engine.instance import initial_data
 from statechart._engine.migration import StateMap
 from statechart._errors import Error, NotFound, StoreError, UsageError, suggestion
-from statechart._events import Event, check_name, check_roles, check_text
+from statechart._events import Event, check_name, check_roles, check_text, outside_event
 from statechart._limits import Limits
 from statechart._loading import Chart
 from statechart._store import delivery, journal, operations, outbox, search, ticking
@@ -66,10 +66,12 @@ class _Send(NamedTuple):
         expected_version: int | None = None,
         lamport: int | None = None,
     ) -> _Send:
-        sender, held = _optional(actor, "the actor"), () if roles is None else check_roles(roles)
+        sent = outside_event(check_name(event), data)
+        if actor is not None or roles is not None:
+            sent = sent._replace(actor=_optional(actor, "the actor"), roles=check_roles(roles))
         return cls(
             check_text(id, "an instance's id"),
-            Event(check_name(event), data, actor=sender, roles=held, outside=True),
+            sent,
             _optional(key, "a key"),
             None if expected_version is None else _count(expected_version, "expected_version"),
             0 if lamport is None else _count(lamport, "lamport"),
@@ -78,7 +80,9 @@ class _Send(NamedTuple):
     def through(self, gate: Gate) -> Receipt:
         event = self.event
         if event.data is not None:
-            event = event._replace(data=admit(event.data, gate.chart._program.options.limits))
+            event = Event._make(
+                (event.name, admit(event.data, gate.chart._program.options.limits), *event[2:])
+            )
         return gate.send(
             event, Cause.of(event, self.key, self.lamport, self.session), self.expected_version, self.session
         )
@@ -166,7 +170,7 @@ class Store:
 
     def _send(self, request: _Send, connection: Any = None) -> Receipt:
         def work(transaction: Transaction) -> Receipt:
-            with Gate.open(self._context, transaction, request.id) as gate:
+            with Gate.open(self._context, transaction, request.id, request.key) as gate:
                 return request.through(gate)
 
         return self._write(connection, request.key is not None, work)
@@ -200,7 +204,7 @@ class Store:
         def work(transaction: Transaction) -> None:
             for index, request in requests:
                 try:
-                    with Gate.open(self._context, transaction, request.id) as gate:
+                    with Gate.open(self._context, transaction, request.id, request.key) as gate:
                         results[index] = request.through(gate)
                 except OUTCOMES as error:
                     results[index] = error
