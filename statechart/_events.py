@@ -80,7 +80,7 @@ class Microstep(NamedTuple):
 class Step:
     """What one event did. True if the event was taken."""
 
-    __slots__ = ("_cancelled", "_errors", "_logs", "_messages", "_microsteps", "_taken")
+    __slots__ = ("_cancelled", "_errors", "_logs", "_messages", "_microsteps", "_taken", "_undelivered")
 
     def __init__(
         self,
@@ -90,6 +90,7 @@ class Step:
         messages: tuple[Message, ...] = (),
         logs: tuple[Log, ...] = (),
         cancelled: tuple[str, ...] = (),
+        undelivered: tuple[StepFailed, ...] = (),
     ) -> None:
         self._taken = taken
         self._microsteps = microsteps
@@ -97,6 +98,8 @@ class Step:
         self._messages = messages
         self._logs = logs
         self._cancelled = cancelled  # ids of the messages whose invocations ended
+        # Delayed sends that found no receiver. No retry can mend that, so they must not fail a stored step.
+        self._undelivered = undelivered
 
     def __bool__(self) -> bool:
         return self._taken
@@ -139,6 +142,7 @@ def merged(steps: list[Step]) -> Step:
         tuple(x for step in steps for x in step._messages),
         tuple(x for step in steps for x in step._logs),
         tuple(x for step in steps for x in step._cancelled),
+        tuple(x for step in steps for x in step._undelivered),
     )
 
 
@@ -174,6 +178,8 @@ def check_roles(roles: Iterable[str] | None) -> tuple[str, ...]:
 
 def parse_delay(text: object) -> float:
     """Seconds, from a time such as `200ms`, `1.5s`, `5m`, `12h` or `30d`."""
+    if text == "0":  # the one number that means the same in every unit
+        return 0.0
     match = _DELAY.fullmatch(text) if isinstance(text, str) else None
     if match is None:
         raise UsageError(f"{text!r} is not a delay: write a number and one of ms, s, m, h, d, as in '30s'")

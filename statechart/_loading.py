@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 import os
 import posixpath
 import re
@@ -80,7 +81,7 @@ class Chart:
         given = initial_data(self._program, data)
         token = os.urandom(32).hex()
         instance = Instance(
-            self._program, token[:32], token[32:], float(clock()), http.location if http else None
+            self._program, token[:32], token[32:], _time(clock), http.location if http else None
         )
         return Machine(self, instance, clock, handlers, http)._start(given)
 
@@ -95,7 +96,7 @@ class Chart:
     ) -> Machine:
         """Continue from `Machine.snapshot()`. Nothing runs, not even an overdue timer, until it is next used."""
         record = snapshot.parse(snapshot_text, self._program.options.limits)
-        instance = snapshot.restore(self._program, self._fingerprint, record, float(clock()))
+        instance = snapshot.restore(self._program, self._fingerprint, record, _time(clock))
         return Machine(self, instance, clock, handlers, http)._resume(record)
 
     def __repr__(self) -> str:
@@ -108,6 +109,13 @@ class Chart:
 
 
 _TEXT = "<string>"
+
+
+def _time(clock: Callable[[], float]) -> float:
+    now: Any = clock() if callable(clock) else None
+    if not (hasattr(now, "__float__") and math.isfinite(now)):
+        raise UsageError("clock must be a function that gives epoch seconds as a number, such as time.time")
+    return float(now)
 
 
 class _Linker:
@@ -261,5 +269,7 @@ def loads(
     options = _options(missing_guard, trusted, functions, limits)
     if not isinstance(source, str | bytes):
         raise UsageError(f"loads() takes str or bytes, not {type(source).__name__}; for a path, use load()")
+    if not isinstance(folder, str | os.PathLike | None):
+        raise UsageError(f"folder must be a path, not {type(folder).__name__}")
     files = Files(options.limits, None if folder is None else Path(folder))
     return _announce(Chart(source, _TEXT, files, missing_guard, options))

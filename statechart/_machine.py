@@ -173,11 +173,17 @@ class Machine:
         steps, self._untold = list(self._untold), ()
         try:
             while (due := self._usable().next_due) is not None and due <= now:
-                steps.append(self._step(lambda instance: instance.fire(now)[1]))
+                steps.append(self._fire_first(now))
         except BaseException:
             self._hold(steps)
             raise
         return steps
+
+    def _fire_first(self, now: float) -> Step:
+        step = self._step(lambda instance: instance.fire(now)[1])
+        if step._undelivered:  # here an error stops nothing, so these can be told like any other
+            step._errors, step._undelivered = step._undelivered + step._errors, ()
+        return step
 
     def _hold(self, steps: list[Step]) -> None:
         """These steps stand, though the call that ran them raises and so cannot return them."""

@@ -51,5 +51,5 @@ def report(instance: str, step: Step) -> None:
     for log in step.logs:
         if chart_logger.isEnabledFor(logging.INFO):
             chart_logger.info("%s", log_text(log), extra={"instance": instance})
-    for error in step.errors:
+    for error in step.errors + step._undelivered:
         logger.warning("%s: unhandled %s", instance, summary(error), extra={"instance": instance})

@@ -278,3 +278,17 @@ def test_warnings_are_logged(caplog):
     with caplog.at_level(logging.WARNING):
         chart('<state colour="red"/>')
     assert "unknown attribute 'colour'" in caplog.text
+
+
+@pytest.mark.parametrize("clock", [None, 5.0, lambda: "noon", lambda: float("nan"), lambda: None])
+def test_a_clock_must_give_seconds(clock):
+    loaded = statechart.loads("<scxml><state/></scxml>")
+    with pytest.raises(statechart.UsageError, match="epoch seconds"):
+        loaded.start(clock=clock)
+    with pytest.raises(statechart.UsageError, match="epoch seconds"):
+        loaded.restore(loaded.start().snapshot(), clock=clock)
+
+
+def test_a_folder_must_be_a_path():
+    with pytest.raises(statechart.UsageError, match="folder must be a path"):
+        statechart.loads("<scxml><state/></scxml>", folder=1)

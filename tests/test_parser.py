@@ -60,7 +60,6 @@ PARALLEL = """<parallel id="p"><history id="h"><transition target="l"/></history
         ('<state id="a" initial="b"><state id="c"/></state><state id="b"/>', "illegal-targets"),
         ('<state initial="b"><initial><transition target="b"/></initial><state id="b"/></state>', "conflict"),
         ('<state><initial><transition cond="1" target="b"/></initial><state id="b"/></state>', "conflict"),
-        ('<state><history id="h"/><state id="b"/></state>', "empty"),
         (
             '<state><history type="depe"><transition target="b"/></history><state id="b"/></state>',
             "bad-value",
@@ -89,7 +88,8 @@ PARALLEL = """<parallel id="p"><history id="h"><transition target="l"/></history
         (on_entry("<if/>"), "missing-attribute"),
         (on_entry('<if cond="1"><else/><elseif cond="1"/></if>'), "misplaced-element"),
         (on_entry('<if cond="1"><else><log/></else></if>'), "misplaced-element"),
-        (on_entry('<assign location="x"/>'), "missing-attribute"),
+        (on_entry('<assign expr="1"/>'), "missing-attribute"),
+        (on_entry('<send event="e" delay="10"/>'), "bad-value"),
         (on_entry('<foreach array="[]"/>'), "missing-attribute"),
         (on_entry("<cancel/>"), "missing-attribute"),
         (on_entry('<send event="e" eventexpr="1"/>'), "conflict"),

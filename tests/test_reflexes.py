@@ -93,3 +93,17 @@ def test_a_choice_is_fused_once_it_is_hot_and_still_reports_errors(datamodel):
     assert not machine.send("go", {"k": 0})
     (error,) = machine.send("go").errors
     assert (error.line, error.expression, machine.data) == (2, "_event.data['k'] > 0", {"n": 100})
+
+
+@pytest.mark.parametrize("hot", [1, -1])
+def test_a_limit_names_its_expression_whether_fused_or_not(hot):
+    body = """<datamodel><data id="n" expr="0"/></datamodel>
+        <script>function spin(on) { while (on); return 1 }</script>
+        <state><transition event="go" cond="false || n &lt; 0"/><transition event="go">
+        <assign location="n" expr="spin(_event.data)"/></transition></state>"""
+    with mock.patch.object(reflexes, "HOT", hot):
+        machine = chart(body, "ecmascript", limits=statechart.Limits(ecmascript_seconds=0.2)).start()
+        assert all(machine.send("go", False) for _ in range(4))
+        with pytest.raises(statechart.StepFailed) as caught:
+            machine.send("go", True)
+    assert (caught.value.limit, caught.value.line) == ("ecmascript_seconds", 4)

@@ -48,11 +48,8 @@ class ContentReader:
             case "log":
                 return model.Log(node.element.get("label", ""), reader.expression(node, "expr"), node.line)
             case "assign":
-                value = self.value(node)
-                if value is None:
-                    reader.required(node, "expr")
-                location = self._required(node, "location", "location")
-                return model.Assign(location, value or Inline(None, "", node.line), node.line)
+                value = self.value(node) or reader.register(Expression("value", "", node.line))
+                return model.Assign(self._required(node, "location", "location"), value, node.line)
             case "script":
                 return model.Script(self.script(node), node.line)
             case "cancel":
@@ -64,9 +61,9 @@ class ContentReader:
     def _required(
         self, node: Node, name: str, kind: Literal["cond", "value", "location", "variable"]
     ) -> Expression:
-        return self.reader.expression(node, name, kind) or Expression(
-            kind, self.reader.required(node, name), node.line
-        )
+        if name in node.attributes:  # a blank one is malformed like any other, and fails when it runs
+            return self.reader.register(Expression(kind, node.attributes[name], node.line))
+        return Expression(kind, self.reader.required(node, name), node.line)
 
     def _event_name(self, node: Node, name: str) -> str:
         try:
@@ -96,12 +93,13 @@ class ContentReader:
         reader.exclusive(node, "id", "idlocation")
         if isinstance(event, str):
             self._event_name(node, event)
+        waits = delay is not None
         if isinstance(delay, str):
             try:
-                parse_delay(delay)
+                waits = parse_delay(delay) > 0
             except UsageError as error:
                 reader.report(node.line, "bad-value", str(error), "use delayexpr for an expression")
-        if delay and target == "#_internal":
+        if waits and target == "#_internal":
             reader.report(node.line, "conflict", "a <send> to #_internal cannot have a delay", "drop target")
         if isinstance(kind, str) and kind not in _SEND_TYPES:
             # The standard makes this an error when it runs (6.2.5).
@@ -121,9 +119,10 @@ class ContentReader:
         for child in children:
             if child.tag == "param":
                 reader.exclusive(child, "expr", "location")
-                value = reader.expression(child, "location", "location") or self._required(
-                    child, "expr", "value"
-                )
+                if "location" in child.attributes and not child.get("expr"):
+                    value = self._required(child, "location", "location")
+                else:
+                    value = self._required(child, "expr", "value")
                 params.append((reader.required(child, "name"), value))
         if len(contents) > 1 or (contents and params and node.tag != "invoke"):
             message = f"<{node.tag}> takes one <content>, or else params and a namelist"

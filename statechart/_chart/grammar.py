@@ -34,7 +34,8 @@ def _rule(attributes: str = "", children: str = "") -> _Rule:
 
 RULES = {
     "scxml": _rule(
-        "initial name version datamodel binding sc:missing-guard", "state parallel final datamodel script"
+        "initial name version datamodel binding sc:missing-guard",
+        "state parallel final datamodel script initial",
     ),
     "state": _rule("id initial sc:hook", f"{_STATE} initial final"),
     "parallel": _rule("id sc:hook", _STATE),

@@ -113,6 +113,9 @@ class _Parser:
                 case "initial":
                     inner = list(self.reader.children(child))
                     defaults += inner
+                    if parent is None:  # as in drafts of the standard, and still in some editors
+                        message, hint = "<initial> in <scxml> is not standard", 'write <scxml initial="...">'
+                        self.report(child.line, "misplaced-element", message, hint, "warning")
                     if not inner:
                         self.report(
                             child.line, "empty", "<initial> has no <transition>", "add one", "warning"
@@ -171,8 +174,9 @@ class _Parser:
         if state.kind == "history":
             state.deep = self.reader.choice(node, "type", "shallow", "deep") == "deep"
             if not defaults:
+                message = f"history {state.id!r} has no default transition, so it starts as its parent does"
                 hint = 'add <transition target="..."/> for the first visit'
-                self.report(state.line, "empty", f"history {state.id!r} has no default transition", hint)
+                self.report(state.line, "empty", message, hint, "warning")
         elif not state.children and (ids or defaults or state.histories):
             message = f"{state.id!r} has an initial or a history, but no child states"
             self.report(state.line, "misplaced-element", message, "remove it, or add the children")

@@ -27,6 +27,17 @@ def resolve_targets(reader: Reader, pending: list[tuple[Transition, list[str]]])
             _check_together(reader, transition)
         if transition is transition.source.initial:
             _check_default(reader, transition)
+    for state in reader.document.states:
+        if state.kind == "history" and state.initial is None and state.parent is not None:
+            state.initial = Transition(state, state.line, targets=_first_visit(state.parent))
+
+
+def _first_visit(parent: State) -> tuple[State, ...]:
+    """Where a history without a default leads: where its parent would start if it had no history."""
+    if parent.kind == "parallel":
+        return parent.children
+    targets = parent.initial.targets if parent.initial else ()
+    return targets if set(targets).isdisjoint(parent.histories) else parent.children[:1]
 
 
 def _check_together(reader: Reader, transition: Transition) -> None:

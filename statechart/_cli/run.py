@@ -46,6 +46,7 @@ class _Trace:
             say(text)
 
     def step(self, kind: str, event: str | None, step: Step, states: frozenset[str], done: bool) -> None:
+        errors = step._undelivered + step.errors
         messages = [
             {name: getattr(m, name) for name in ("type", "target", "event", "data")} for m in step.messages
         ]
@@ -58,7 +59,7 @@ class _Trace:
                 "entered": step.entered,
             }
             | {"states": states, "logs": [log._asdict() for log in step.logs], "messages": messages}
-            | {"errors": [str(error) for error in step.errors]}
+            | {"errors": [str(error) for error in errors]}
         )
         title = {"create": "start", "timer": f"{event} (timer)"}.get(kind, event)
         self.line(f"{title} -> {names(states)}" + (" (done)" if done else ""))
@@ -70,7 +71,7 @@ class _Trace:
             self.line(f"    log {log_text(log)}")
         for message in step.messages:
             self.line(f"    message to {message.target}: {message.event} {compact(message.data)}")
-        for error in step.errors:
+        for error in errors:
             self.line(f"    unhandled: {error}")
 
     def error(self, event: str, error: Error) -> None:
@@ -97,7 +98,7 @@ class _InMemory:
         self.now = time.time()
         while (timers := self.machine._instance.timers) and timers.first().due <= self.now:
             event = timers.first().outgoing.event
-            self._show("timer", event, self.machine._step(lambda instance: instance.fire(self.now)[1]))
+            self._show("timer", event, self.machine._fire_first(self.now))
 
     def send(self, event: str, data: Any, actor: str | None, roles: tuple[str, ...]) -> None:
         self.tick()

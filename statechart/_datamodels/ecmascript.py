@@ -31,6 +31,7 @@ from statechart._datamodels.protocol import (
     Stop,
     failing,
 )
+from statechart._datamodels.scopes import Scopes
 from statechart._errors import Abort, SnapshotError
 from statechart._events import Event
 from statechart._limits import Limits, exceeded
@@ -89,6 +90,7 @@ class EcmaScript(Language):
         self._numbers: dict[str, int] = {}
         self.slow: set[int] = set()  # the tasks that were slow when they last ran
         self._lock = threading.Lock()
+        self._scopes = Scopes(document)
         self._flaws: dict[tuple[str, str], Flaw | None] = {}
 
     def number(self, *task: Any) -> int:
@@ -151,7 +153,7 @@ class EcmaScript(Language):
         return self.task("assign", location, value)
 
     def script(self, source: Expression) -> Callable[[Any, Any], object]:
-        return self.task("script", source)
+        return self.task("script", source, self._scopes.shared(source.text))
 
     def setter(self, location: Expression) -> Callable[[Any, Any], object]:
         return self.task("set", location)
@@ -185,7 +187,7 @@ class EcmaScript(Language):
             except EvaluationError as error:
                 return Stop(realm.run(where, None), error)
             except Abort as abort:
-                return Stop(-1, abort)
+                return Stop(realm.stopped_at, abort)
             return index
 
         return fused
@@ -200,7 +202,20 @@ def _flaw(message: str, text: str) -> Flaw:
 
 
 class _Realm(DataModel):
-    __slots__ = ("_call", "_event", "_given", "_host", "_known", "_late", "_started", "_view", "alive")
+    __slots__ = (
+        *(
+            "_call",
+            "_event",
+            "_given",
+            "_host",
+            "_known",
+            "_late",
+            "_started",
+            "_view",
+            "alive",
+            "stopped_at",
+        ),
+    )
 
     language: EcmaScript
 
@@ -209,6 +224,7 @@ class _Realm(DataModel):
         self.scope = self
         self.bind = functools.partial(setattr, self, "_event")
         self.alive = True
+        self.stopped_at = -1  # how far a fused function had come when the context was exhausted
         self._host = host
         self._call: Any = None
         self._known: set[int] = set()
@@ -283,6 +299,9 @@ class _Realm(DataModel):
             raise self._exhausted("seconds") from None
 
     def _exhausted(self, resource: str) -> Abort:
+        with contextlib.suppress(Exception):  # it may have no room left even for this
+            number = self.language.number("position")
+            self.stopped_at = int(self._call(number, self.language.sources[number], None, 0, None, None))
         self.close()
         limit = f"ecmascript_{resource}"
         return Abort(exceeded(self.language.options.limits, limit, "ECMAScript"), limit)

@@ -12,7 +12,7 @@
     BigInt, Error, TypeError, InternalError,
   };
   const G = globalThis, evaluate = eval, { parse, stringify } = JSON;
-  const { defineProperty, freeze, keys } = Object, { isArray } = Array;
+  const { defineProperty, freeze, getOwnPropertyDescriptor, keys } = Object, { isArray } = Array;
   const [sessionid, name, ioprocessors, declared, seed, depth] = parse(setup);
   const sources = { origins, encode, decode, date, dom }, parts = {}, compiled = [], loops = [];
   let event, eventText, active = new Set();
@@ -89,6 +89,24 @@
     return setter(text);
   }
 
+  // Makes a global of a script's own declaration, if `key` names one. `inside` evaluates in the script's scope.
+  function publish(key, inside) {
+    const before = getOwnPropertyDescriptor(G, key);
+    if (key in G && !before?.enumerable) return;
+    let get, set;
+    delete G[key];
+    try {
+      [get, set] = inside(`[() => ${key}, function(){${key} = arguments[0]}]`);
+      get();
+    } catch {
+      if (before) defineProperty(G, key, before);
+      return;
+    }
+    // A const can be assigned from outside its script, as it could after a restore.
+    const assign = (value) => { try { set(value); } catch { self.define(key, value); } };
+    defineProperty(G, key, { get, set: assign, enumerable: true, configurable: true });
+  }
+
   // Not +, which gives a rope that the Python binding cannot read.
   const reply = (kind, json) => [kind, json].join("");
 
@@ -100,7 +118,13 @@
     },
     assign(location, text) { const set = setter(location), f = expression(text); return () => { set(f()); }; },
     set(location) { const set = setter(location); return (text) => { set(revive(text)); }; },
-    script: (text) => () => { evaluate(text); },
+    script(text, names) {
+      if (!names.length) return () => { evaluate(text); };
+      return () => {
+        const inside = evaluate(text + "\n;(function(){return eval(arguments[0])})");
+        for (const key of names) publish(key, inside);
+      };
+    },
     foreach(array, item, index) {
       const f = expression(array);
       return (position) => {

@@ -13,6 +13,7 @@ from statechart._engine.algorithm import is_in_final_state
 from statechart._engine.faults import Fault, locate
 from statechart._engine.plans import Code, Guard
 from statechart._events import Event, Log
+from statechart._values import UNDEFINED
 
 if TYPE_CHECKING:
     from statechart._engine.session import Session
@@ -119,17 +120,20 @@ class Content:
 
         return get
 
-    def text(self, text: model.Text) -> Callable[[Session], str | None]:
-        """An attribute, or its dynamic twin, which must give a string."""
+    def text(self, text: model.Text, blanks: tuple[object, ...] = ()) -> Callable[[Session], str | None]:
+        """An attribute, or its dynamic twin, which must give a string or one of `blanks`, which stand for none."""
         if not isinstance(text, Expression):
             return lambda session: text
         evaluate = self.value(text)
 
-        def get(session: Session) -> str:
+        def get(session: Session) -> str | None:
             result = evaluate(session)
-            if not isinstance(result, str):
-                raise Fault(EvaluationError(f"a string is needed, not {type(result).__name__}"), text)
-            return result
+            if isinstance(result, str):
+                return result
+            if result in blanks:
+                return None
+            found = "undefined" if result is UNDEFINED else type(result).__name__
+            raise Fault(EvaluationError(f"a string is needed, not {found}"), text)
 
         return get
 
@@ -161,7 +165,10 @@ class Content:
         return pack
 
     def _code(self, block: Block) -> Code:
-        return tuple((self._action(action), action) for action in block)
+        code = []
+        for action in block:  # no comprehensions on this recursion: each costs a frame for every level
+            code.append((self._action(action), action))
+        return tuple(code)
 
     def _action(self, action: model.Action) -> Action:
         language = self.language
@@ -180,8 +187,9 @@ class Content:
                 show = language.evaluator(expr, lenient=True) if expr else lambda scope: None
                 return lambda scope, session: session.instance.note("logs", Log(label, show(scope)))
             case model.Cancel(sendid):
-                which = self.text(sendid)
-                return lambda scope, session: session.instance.cancel_timers(session, which(session))
+                # An idlocation that is still empty names a <send> that never ran, so there is nothing to cancel.
+                which = self.text(sendid, (None, UNDEFINED))
+                return lambda scope, session: session.instance.cancel_timers(session, which(session) or "")
             case model.If():
                 return self._if(action)
             case model.Foreach():
@@ -190,9 +198,9 @@ class Content:
         return sending.compile_send(self, action)
 
     def _if(self, action: model.If) -> Action:
-        branches = [
-            (cond, cond and self._condition(cond), self._code(body)) for cond, body in action.branches
-        ]
+        branches = []
+        for cond, body in action.branches:
+            branches.append((cond, cond and self._condition(cond), self._code(body)))
 
         def choose(scope: Any, session: Session) -> None:
             broken = False

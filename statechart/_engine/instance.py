@@ -116,10 +116,13 @@ class Instance:
         try:
             sending.dispatch(session, timer.outgoing)
         except sending.Unreachable as error:
-            data = {"message": str(error)}
-            self.queue_event(
-                session, Event("error.communication", data, "platform", timer.outgoing.sendid), None
-            )
+            failed = StepFailed(f"error.communication: a delayed <send> failed: {error}")
+            event = Event("error.communication", {"message": str(error)}, "platform", timer.outgoing.sendid)
+            session.enqueue(event, failed)
+            session.macrostep()
+            if failed in (errors := (self.notes or {}).get("errors", [])):
+                errors.remove(failed)
+                self.note("undelivered", failed)
 
     def awaits(self, message: Message) -> bool:
         """Whether the outcome of a message still has somewhere to go."""
@@ -189,7 +192,7 @@ class Instance:
         messages = tuple(message for message in notes.get("messages", ()) if message.id not in ended)
         taken = bool(microsteps) or "forwarded" in notes
         errors, logs = tuple(notes.get("errors", ())), tuple(notes.get("logs", ()))
-        return Step(taken, microsteps, errors, messages, logs, cancelled)
+        return Step(taken, microsteps, errors, messages, logs, cancelled, tuple(notes.get("undelivered", ())))
 
     def _failure(self, error: BaseException, outside: bool, event: str | None) -> Exception:
         if isinstance(error, Abort):

@@ -55,7 +55,8 @@ class Program:
         problems = []
         for expression, flaw in self.language.flaws(checked):
             subject = "the script" if expression.kind == "script" else f"`{expression.text[:100]}`"
-            message = f"{subject}: {flaw.message}"
+            blank = expression.kind != "script" and not expression.text
+            message = "an expression is empty" if blank else f"{subject}: {flaw.message}"
             problems.append(
                 document.problem(expression.line, "malformed-expression", message, flaw.hint, severity)
             )

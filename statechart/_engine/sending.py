@@ -84,7 +84,8 @@ def _field_value(text: str) -> Any:
 
 
 def compile_send(content: Content, send: model.Send) -> Action:
-    event, target, kind, delay = map(content.text, (send.event, send.target, send.type, send.delay))
+    event, target, kind = map(content.text, (send.event, send.target, send.type))
+    delay = content.text(send.delay, blanks=(0,))
     payload = content.payload(send.payload)
     store_id = content.language.setter(send.idlocation) if send.idlocation else None
 
