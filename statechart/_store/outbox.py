@@ -104,7 +104,9 @@ def write(context: Context, transaction: Transaction, row: InstanceRow, step: St
 
 def promote(context: Context, transaction: Transaction, instance: str) -> None:
     """Let the instance's next message go, unless one is already on its way."""
-    if transaction.change(_PROMOTE, (float(context.clock()), instance, instance)):
+    # Scaled into the far past, in the same order, so that a worker whose clock is behind takes it at once.
+    now = float(context.clock())
+    if transaction.change(_PROMOTE, (min(now, now / 1e9), instance, instance)):
         context.wake_workers(transaction)
 
 
@@ -148,6 +150,19 @@ def claim(
         now = float(context.clock())
         for found in transaction.rows(query + context.database.lock_or_skip, [now, *parameters]):
             row = OutboxRow(*found)
+            if not (type(row.fence) is type(row.attempts) is int):  # SQLite lets a column hold anything
+                error = "its row is damaged, so it is not known whether it was sent"
+                update(
+                    transaction,
+                    row.id,
+                    status="ambiguous",
+                    available_at=None,
+                    fence=0,
+                    attempts=0,
+                    error=error,
+                )
+                promote(context, transaction, row.instance)
+                continue
             changes: dict[str, Any] = {"fence": row.fence + 1}
             if row.status == "pending":
                 # Written before the handler starts, so that whoever finds the lease expired knows.

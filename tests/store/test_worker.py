@@ -340,6 +340,21 @@ def test_a_damaged_message_is_a_dead_letter(store, url):
     assert [(d.status, "damaged" in d.error) for d in store.messages()] == [("dead", True)]
 
 
+def test_a_message_with_a_damaged_counter_is_ambiguous_and_stops_no_worker(tmp_path):
+    path, seen = str(tmp_path / "store.db"), []
+    with statechart.connect(path) as store:
+        say(store, "i", 1, 2)
+        sql(path, "UPDATE statechart_outbox SET attempts = 'x' WHERE data = '1'")
+        for _ in range(2):
+            Worker(store, {"mail": seen.append}).drain()
+        assert [message.data for message in seen] == [2] and statuses(store) == ["ambiguous"]
+
+
+def test_a_worker_whose_clock_is_behind_delivers_a_new_message_at_once(store, connect, clock):
+    say(store, "i", 1)
+    assert Worker(connect(clock=lambda: clock() - DAY), {"mail": lambda message: None}).drain() == 1
+
+
 def test_a_locked_instance_holds_up_no_other(postgres_url):
     with statechart.connect(postgres_url, timeout=200) as store, raw_connection(postgres_url) as connection:
         for id in "abc":
