@@ -342,7 +342,7 @@ class Gate:
 
     def _publish(self, line: Line, step: Step | None) -> None:
         context, row = self.context, self.row
-        if step is not None and (step._logs or step._errors):
+        if step is not None and (step._logs or step._errors or step._undelivered):
             report(row.id, step)
         logger.debug("%s: %s %s: %s", row.id, line.kind, line.event or "", line.refused or line.states)
         if context.listeners or context.telemetry:

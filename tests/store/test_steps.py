@@ -295,3 +295,11 @@ def test_bad_arguments(call):
         store.create(counter(), "c")
         with pytest.raises(statechart.UsageError):
             call(store)
+
+
+def test_a_delayed_send_that_reaches_nobody_is_logged(store, clock, caplog):
+    store.create(
+        chart('<state id="a"><onentry><send event="e" target="#_gone" delay="1s"/></onentry></state>'), "i"
+    )
+    clock.advance(1)
+    assert store.tick() == 1 and "error.communication" in caplog.text
