@@ -1,6 +1,6 @@
 """The JSON routes."""
 
-from __future__ import annotations
+# No postponed annotations here: FastAPI 0.115 cannot resolve those of a class, such as Filters.
 
 import json
 import uuid
