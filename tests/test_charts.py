@@ -1,14 +1,17 @@
 """The lifecycles that ship with the package, mostly on their unhappy paths."""
 
 from datetime import UTC, datetime
+from decimal import Decimal
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from hypothesis.stateful import run_state_machine_as_test
+from lxml import etree
 
 import statechart
 from statechart import Handler
-from statechart.testing import Clock, assert_terminal_refuses
+from statechart.testing import Clock, assert_terminal_refuses, state_machine
 from tests.helpers import ROOT
 
 NAMES = sorted(file.stem for file in (ROOT / "charts").glob("*.scxml"))
@@ -18,15 +21,11 @@ def load(name):
     return statechart.load(ROOT / "charts" / f"{name}.scxml", missing_guard="error")
 
 
-class Declined(Exception):
-    pass
-
-
 def raising(error, **policy):
     def handler(message):
         raise error
 
-    return Handler(handler, **{"attempts": 1, "permanent": (Declined,), **policy})
+    return Handler(handler, **{"attempts": 1, **policy})
 
 
 class Run:
@@ -75,14 +74,81 @@ class Run:
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_every_chart_is_clean_and_drawn_in_the_manual(name):
+def test_every_chart_is_clean_and_drawn_in_the_manual(name, caplog):
     chart = load(name)
     report = statechart.check(chart)
     assert (chart.name, chart.warnings, list(report.findings), report.complete) == (name, (), [], True)
     assert_terminal_refuses(chart)
+    assert not caplog.records
     manual = (ROOT / "docs" / "lifecycles.md").read_text(encoding="utf-8")
     assert statechart.diagram(chart).strip() in manual, (
         f"paste in the output of: statechart diagram charts/{name}.scxml"
+    )
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_no_two_elements_share_an_xml_id(name):
+    ids = etree.parse(ROOT / "charts" / f"{name}.scxml").xpath("//@id")
+    assert sorted(ids) == sorted(set(ids))
+
+
+JUNK = st.sampled_from([None, True, -1, 0.5, 10**30, "", "x", [], [[]], ["a", "b"], {}, {"a": 1}])
+
+
+def about(**fields):
+    """Event data that is mostly what the chart expects, and otherwise anything."""
+    values = {name: st.sampled_from(good) for name, good in fields.items()}
+    spoiled = {name: value | JUNK for name, value in values.items()}
+    return st.fixed_dictionaries(values) | st.fixed_dictionaries({}, optional=spoiled) | JUNK
+
+
+STATUS = about(code=["00", "05", "09"], amount=[100])
+REFUND = about(id=["a", "b"], amount=[40, 60], happened=[True, False], declined=[True, False])
+FORM = about(name=["A"], documents=[["id"]], reason=["why"], verified=[True, False], attempt=[1, 2])
+STORMS = {
+    "payment": (
+        {"amount": 100},
+        dict.fromkeys(["webhook", "done.invoke.charge"], STATUS)
+        | dict.fromkeys(["refund", "refund_confirmed", "reconcile", "done.invoke.pay_back"], REFUND),
+        lambda machine: 0 <= machine.data["refunded"] <= 100,
+    ),
+    "signup-kyc": (
+        {},
+        dict.fromkeys(
+            ["submit_details", "upload", "request_info", "decision", "provider_failed", "reject"], FORM
+        ),
+        lambda machine: machine.data["attempts"] <= 3,
+    ),
+    "agent-run": (
+        {},
+        {"done.invoke.think": about(tool=["search", "delete"], cost=[1, 40]), "done.invoke.act": JUNK}
+        | dict.fromkeys(["approve", "deny"], about(call=[1, 2])),
+        lambda machine: machine.done or machine.data["spent"] < 100,
+    ),
+    "video-pipeline": (
+        {},
+        {"done.invoke.probe": about(playable=[True]), "job_done": about(rendition=["360p", "720p", "1080p"])},
+        lambda machine: max(machine.data["tries"].values()) <= 3,
+    ),
+    "notification": (
+        {},
+        {
+            "add": about(item=["a"]),
+            "done.invoke.read": about(
+                channels=[["sms"]], quiet=[[22, 7]], utcOffset=[5.5], digestHours=[0, 1]
+            ),
+        },
+        lambda machine: set(machine.data["reached"]) <= {"sms"},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", STORMS)
+def test_no_order_of_events_and_no_malformed_data_fails_a_step(name):
+    data, events, invariant = STORMS[name]
+    run_state_machine_as_test(
+        state_machine(load(name), data=data, events=events, invariants=[invariant]),
+        settings=settings(max_examples=15, stateful_step_count=25, deadline=None),
     )
 
 
@@ -201,8 +267,24 @@ def test_only_the_provider_or_a_reconciler_ends_the_unknown(charge):
     assert run.state == "succeeded"
 
 
-def test_a_decline_is_a_failure_and_not_unknown():
-    assert submitted(charge=raising(Declined(), repeatable=False)).after() == "failed"
+def test_a_handler_that_runs_out_of_attempts_has_not_said_that_no_money_moved():
+    run = submitted(charge=raising(TimeoutError(), attempts=3), refund=raising(TimeoutError(), attempts=3))
+    assert run.after("1m") == "unknown"
+    run.send("provider", "webhook", code="00")
+    run.send("merchant", "refund", id="a", amount=100)
+    assert run.after("1m") == "refund_unknown"
+
+
+def test_a_declined_refund_pays_nothing_back():
+    run = submitted(charge={"code": "00"}, refund={"declined": True})
+    run.after()
+    run.send("merchant", "refund", id="a", amount=100)
+    assert (run.after(), run.data["refunded"]) == ("succeeded", 0)
+
+
+@pytest.mark.parametrize("webhook", [{"code": "05", "rail": "bank"}, {"code": "00", "currency": "JPY"}])
+def test_a_webhook_for_another_rail_or_currency_is_refused(webhook):
+    assert submitted().send("provider", "webhook", **webhook) == "guard"
 
 
 def test_repeated_and_overtaken_webhooks_change_nothing():
@@ -272,6 +354,17 @@ def test_the_kill_switch_cancels_the_children_and_still_counts_their_fills():
     assert run.called == ["route_child"] * 2 + ["cancel_child"] * 2
 
 
+def test_a_failed_cancellation_is_repeated_and_risk_can_close_a_child_that_the_venue_never_got():
+    down = raising(OSError())
+    run = Run("parent-order", {"quantity": 100}, route_child=down, cancel_child=down)
+    run.send("trader", "start")
+    assert run.after() == "cancelling"
+    run.handle(cancel_child=None)
+    assert (run.after("3m"), run.called) == ("cancelling", ["cancel_child"] * 2)
+    run.send("risk", "child_closed", child="x-1", total=0)
+    assert run.state == "killed"
+
+
 def test_a_venue_that_rejects_everything_is_not_asked_for_ever():
     run = Run("parent-order", {"quantity": 100, "max_children": 2})
     run.send("trader", "start")
@@ -305,6 +398,7 @@ def test_a_risky_tool_waits_for_the_approval_of_that_very_call_across_a_pause():
     ("model", "state", "tools"),
     [
         ({"tool": "search", "cost": 40}, "over_budget", 2),
+        ({"tool": "search", "cost": Decimal(40)}, "over_budget", 2),
         ({"tool": "search", "cost": -5}, "over_budget", 99),
         ({"tool": "delete"}, "timed_out", 0),
         ("gibberish", "failed", 0),
@@ -353,9 +447,23 @@ def test_a_video_deleted_in_mid_transcode_is_never_published_and_surely_purged()
     run.after()
     run.send("owner", "delete")
     assert run.send("farm", "job_done", rendition="360p") == "no_transition"
-    assert run.after("1m") == "deleting"
+    assert run.after("1m") == "purging"
     run.handle(**FARM)
     assert (run.after("1h"), run.called[-2:]) == ("deleted", ["cancel_jobs", "purge"])
+
+
+def test_a_video_is_not_purged_while_its_jobs_may_be_running():
+    run = Run("video-pipeline", **FARM | {"cancel_jobs": raising(OSError())})
+    run.after()
+    run.send("owner", "delete")
+    assert (run.after("3h"), "purge" in run.called) == ("stopping", False)
+
+
+def test_an_operator_can_release_a_video_that_an_outage_quarantined():
+    run = Run("video-pipeline", **FARM)
+    assert (run.after("1d"), run.send("owner", "release")) == ("quarantined", "role")
+    run.send("operator", "release")
+    assert run.after("5h") == "high_running low_running medium_running"
 
 
 def notification(preferences, hour=12, data=None, **channels):
@@ -387,6 +495,20 @@ def test_preferences_count_as_they_are_at_sending_time():
     assert run.after("1h") == "held"
     preferences["channels"] = []
     assert (run.after("1d"), set(run.called)) == ("suppressed", {"preferences"})
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"quiet": "22-7"}, {"quiet": [22]}, {"channels": 5}, {"digestHours": 1e30}]
+)
+def test_malformed_preferences_send_nothing_and_do_not_hang(wrong):
+    run = notification({"channels": ["push"]} | wrong)
+    assert (run.after("1d"), set(run.called)) == ("undeliverable", {"preferences"})
+
+
+def test_a_digest_never_outgrows_a_message():
+    run = notification({"channels": ["email"]})
+    items = [10**30, "x" * 60_000, "x" * 60_000]
+    assert [run.send("app", "add", item=item) for item in items] == [None, None, "guard"]
 
 
 def test_a_digest_goes_out_as_one_message():
