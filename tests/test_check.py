@@ -195,6 +195,28 @@ def test_a_dead_end_comes_with_the_shortest_way_there():
     assert "'b' and 'c' can never finish" in finding.message
 
 
+def test_a_dead_end_is_only_a_warning_in_a_chart_without_a_final_state():
+    [finding] = check(state("a", on("go", "b")) + state("b"))
+    assert (finding.code, finding.severity) == ("dead-end", "warning")
+
+
+@pytest.mark.parametrize(
+    ("datamodel", "guard", "codes"),
+    [
+        ("python", "1 == 2", {"unreachable-state", "unused-transition"}),
+        ("python", "not 1 >= 2", {"shadowed-transition"}),
+        ("python", "1 > 2 > x", set()),
+        ("ecmascript", "1 === 1", {"shadowed-transition"}),
+        ("ecmascript", "!(1 !== 2)", {"unreachable-state", "unused-transition"}),
+        ("ecmascript", "!2 == 1", set()),
+        ("ecmascript", "1 == 1 + x", set()),
+    ],
+)
+def test_a_comparison_of_two_numbers_is_a_constant(datamodel, guard, codes):
+    body = state("a", on("go", "b", f'cond="{guard}"'), on("go", "end")) + state("b", on("go", "end"))
+    assert {finding.code for finding in check(data("x") + body + END, datamodel)} == codes
+
+
 def test_a_loop_is_a_fault_only_in_a_chart_with_a_final_state():
     loop = state("b", on("flip", "c")) + state("c", on("flip", "b"))
     assert found(loop) == []

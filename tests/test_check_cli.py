@@ -51,7 +51,7 @@ def test_exit_status(run, body, arguments, status, text):
 
 
 def test_json(run):
-    body = CLEAN.replace("final", "state")
+    body = CLEAN.replace("final", "state") + '\n<final id="far" sc:ignore="unreachable-state"/>'
     report = json.loads(run(body, "--json", "--never-without", "end", "a").stdout)
     [finding], [claim] = report.pop("findings"), report.pop("claims")
     assert report == {"ok": False, "file": "c.scxml", "loaded": True, "complete": True, "configurations": 2}

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
+import operator as op
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from statechart._analysis.check import javascript
@@ -18,6 +19,8 @@ _IN = re.compile(r"""In\(\s*(['"]?)([^\s'"()]+)\1\s*\)""")
 _STRING = re.compile(r"""(['"])([^'"\\\n]*)\1""")
 _NUMBER = re.compile(r"0|[1-9][0-9]{0,8}")
 _LOOSER_THAN_OR = re.compile(r"[?,]|\?\?|=>|yield|(?![=!<>]=)[^\w'\"]*=")
+_COMPARISON = re.compile(rf"(-?(?:{_NUMBER.pattern}))\s*([=!]==?|[<>]=?)\s*(-?(?:{_NUMBER.pattern}))")
+_COMPARE = {"==": op.eq, "!=": op.ne, "<": op.lt, "<=": op.le, ">": op.gt, ">=": op.ge}
 
 
 class View(Protocol):
@@ -40,6 +43,12 @@ _UNKNOWN = Formula("unknown")
 
 def _constant(value: object) -> Formula:
     return Formula("true" if value else "false")
+
+
+def _comparison(text: str) -> Formula:
+    """Small whole numbers compare alike in both languages."""
+    match = _COMPARISON.fullmatch(text)
+    return _constant(_COMPARE[match[2][:2]](int(match[1]), int(match[3]))) if match else _UNKNOWN
 
 
 def literal(text: Text) -> Text:
@@ -117,6 +126,8 @@ def _from_python(node: ast.expr) -> Formula:
             return _constant(value)
         case ast.Call(ast.Name("In"), [ast.Constant(str(id))], []):
             return Formula("in", id=id)
+        case ast.Compare():
+            return _comparison(ast.unparse(node))
         case ast.UnaryOp(ast.Not(), operand):
             return Formula("not", (_from_python(operand),))
         case ast.BoolOp(operator, values):
@@ -132,12 +143,17 @@ def _from_javascript(tokens: javascript.Tokens) -> Formula:
             return Formula(operator, tuple(map(_from_javascript, parts)))
     match tokens:
         case [("sign", "!", _), *rest]:
-            # In `!a == b` the rest is no operand of the `!`, but then it is unknown, and so is its negation.
-            return Formula("not", (_from_javascript(tuple(rest)),))
+            # In `!a == b` the rest is no operand of the `!`, so it must stay unknown.
+            operand = _UNKNOWN if _COMPARISON.fullmatch(_joined(rest)) else _from_javascript(tuple(rest))
+            return Formula("not", (operand,))
         case [("group", "(", inner)]:
             return _from_javascript(inner)
         case [("name", "In", _), ("group", "(", [("string", text, _)])] if "\\" not in text:
             return Formula("in", id=text[1:-1])
         case [(_, "true" | "false" | "null" | "0" | "1" as word, _)]:
             return _constant(word in ("true", "1"))
-    return _UNKNOWN
+    return _comparison(_joined(tokens))
+
+
+def _joined(tokens: Iterable[javascript.Token]) -> str:
+    return " ".join(token.text for token in tokens)

@@ -100,9 +100,8 @@ class Traps:
             message += f"; {listed(before)} can never finish either"
         if state.kind == "final" and state.parent is not None:
             hint = f"a nested <final> ends only its parent: take 'done.state.{state.parent.id}' or its parallel's"
-        # A child may be meant to wait until it is cancelled, and a chart to end with all its regions final.
-        grave = self.has_final or not (search.invoked or state.kind == "final")
-        yield self.subject.finding(code, self._severity(node, grave), state, message, hint, node)
+        # A chart that has no way to finish may be meant to come to rest in a plain state.
+        yield self.subject.finding(code, self._severity(node, self.has_final), state, message, hint, node)
 
     def _deadlocks(self, deadlocked: set[int]) -> Iterator[Finding]:
         search, subject = self.search, self.subject
