@@ -281,6 +281,16 @@ class TestStateMachine:
         with pytest.raises(AssertionError, match="solvent is false"):
             self.run(chart(self.ACCOUNT.format("balance > 0", "")), events=events, invariants=[self.solvent])
 
+    def test_it_gets_past_a_guard_that_asks_for_a_second_person(self):
+        four_eyes = chart("""<datamodel><data id="author"/></datamodel>
+            <state id="draft"><transition event="submit" target="review">
+              <assign location="author" expr="_event.actor"/></transition></state>
+            <state id="review"><transition event="approve" cond="_event.actor != author" target="end"/></state>
+            <final id="end"/>""")
+        with Coverage(four_eyes) as coverage:
+            self.run(four_eyes, examples=10)
+        coverage.assert_covered()
+
     def test_an_error_behind_a_timer(self):
         bad = chart(REMINDERS.replace("sent + 1", "sent + 1 + 0 // (2 - sent)"))
         with pytest.raises(AssertionError, match=r"unhandled error.*ZeroDivisionError"):

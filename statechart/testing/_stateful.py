@@ -15,22 +15,19 @@ from statechart._events import Message, Step, is_reserved, merged
 from statechart._handlers import Outcome, event_for
 from statechart._loading import Chart
 from statechart._machine import Machine
-from statechart._reporting import logger
 from statechart._schemas import misfit
 from statechart._values import admit
 from statechart.testing._clock import Clock
 from statechart.testing._guessing import Guesses
+from statechart.testing._quiet import unlogged
 from statechart.testing._vocabulary import event_names, role_names
 
 _STATUSES: tuple[Literal["done", "failed", "ambiguous"], ...] = ("done", "failed", "ambiguous")
+_ACTORS = ("user-1", "user-2")  # with one, no guard that asks for a second person would ever pass
 
 
 def _strategy(value: Any) -> st.SearchStrategy[Any]:
     return value if isinstance(value, st.SearchStrategy) else st.just(value)
-
-
-def _unlogged(record: object) -> bool:
-    return False
 
 
 def build(
@@ -112,23 +109,21 @@ def build(
         def _send(self, draw: st.DataObject, choices: list[str], roles: list[str]) -> None:
             event = draw.draw(st.sampled_from(choices), "event")
             value, guessed = payload(draw, event)
-            if (
-                misfit(document, event, value) is None
-            ):  # a store refuses the others before the chart sees them
-                self._run(lambda: self.machine.send(event, value, actor="tester", roles=roles), guessed, True)
+            actor = draw.draw(st.sampled_from(_ACTORS), "actor")
+            # A store refuses data that does not fit before the chart sees it.
+            if misfit(document, event, value) is None:
+                self._run(lambda: self.machine.send(event, value, actor=actor, roles=roles), guessed, True)
 
         def _run(self, action: Callable[[], Step], guessed: bool, outside: bool = False) -> None:
             """Take a step as a store does: from a snapshot, and not at all if it fails."""
             before = self.machine.snapshot()
             self.machine = chart.restore(before, clock=self.clock)
             was = self.machine.data
-            logger.addFilter(_unlogged)
             try:
-                step = action()
+                with unlogged():
+                    step = action()
             except Refused:
                 return
-            finally:
-                logger.removeFilter(_unlogged)
             if step.errors and (guessed or self._guessed) and guesses.excuse(step.errors[0]):
                 self.machine = chart.restore(before, clock=self.clock)
                 return

@@ -13,6 +13,7 @@ from statechart._errors import Refused, UsageError, printable, suggestion
 from statechart._loading import Chart
 from statechart._machine import Machine
 from statechart.testing._clock import Clock
+from statechart.testing._quiet import unlogged
 from statechart.testing._vocabulary import event_names, role_names
 
 _IN = re.compile(r"""In\(\s*['"]([^'"]+)['"]\s*\)""")
@@ -69,7 +70,8 @@ def _faults(chart: Chart, id: str, allowed: set[str], data: Mapping[str, Any] | 
     document, state = copy._document, copy._document.by_id[id]
     assert document.root.initial is not None
     document.root.initial.targets = (state,)
-    machine = copy.start(data, clock=Clock())
+    with unlogged():  # entry code may well fail without the event that normally leads here
+        machine = copy.start(data, clock=Clock())
     if not (machine.done or machine.matches(id)):
         yield f"{document.file}:{state.line}: {id!r} is left at once, for {', '.join(sorted(machine.states))}"
         return
