@@ -383,6 +383,7 @@ class TestCommand:
             ["rich.scxml", "--missing-guard", "error"],
             ["rich.scxml", "--active", "nowhere"],
             ["rich.scxml", "-o", "absent/out.mmd"],
+            ["rich.scxml", "-o", "out.png"],
         ],
     )
     def test_bad_usage(self, arguments):

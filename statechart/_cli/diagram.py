@@ -14,6 +14,7 @@ from statechart._cli.stores import STORE_HELP, open_store
 from statechart._errors import UsageError
 
 _SUFFIXES: dict[str, Format] = {".svg": "svg", ".dot": "dot", ".gv": "dot"}
+_PICTURES = {".png", ".jpg", ".jpeg", ".gif", ".webp", ".pdf"}
 
 
 @click.command("diagram")
@@ -54,7 +55,12 @@ def diagram_command(
         chart, states = load_chart(subject, missing_guard, trusted), active
     else:
         raise UsageError("name a chart, or a stored instance with --store URL --id ID")
-    format = format or _SUFFIXES.get(Path(output or "").suffix.lower(), "mermaid")
+    suffix = Path(output or "").suffix.lower()
+    if format is None and suffix in _PICTURES:
+        raise UsageError(
+            f"cannot draw a {suffix} file: write .svg, or pipe --format dot to dot -T{suffix[1:]}"
+        )
+    format = format or _SUFFIXES.get(suffix, "mermaid")
     text = diagram(chart, format=format, active=states)
     if output is not None and output != "-":
         _write(output, text)
