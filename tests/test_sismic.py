@@ -422,3 +422,16 @@ def test_bad_usage(tmp_path):
     ):
         result = convert(*arguments)
         assert result.exit_code == 2 and "error" in result.stderr
+
+
+def test_a_state_that_the_import_adds_is_no_fault_for_the_checker():
+    root = {
+        "name": "root",
+        "initial": "a",
+        "states": [
+            {"name": "a", "transitions": [{"event": "go", "target": "c"}]},
+            {"name": "b", "states": [{"name": "c", "transitions": [{"event": "go", "target": "a"}]}]},
+        ],
+    }
+    text = from_sismic(json.dumps({"statechart": {"name": "x", "root state": root}}, indent=1)).text
+    assert "b.none" in text and statechart.check(statechart.loads(text)).ok

@@ -8,7 +8,7 @@ from typing import Any
 
 from lxml import etree
 
-from statechart._chart.grammar import SCXML
+from statechart._chart.grammar import EXTENSIONS, SCXML
 from statechart._chart.markup import Element
 from statechart._errors import printable
 from statechart.integrations.sismic import _syntax
@@ -112,7 +112,9 @@ class Importer:
             element.set("initial", self._target(state.initial))
         elif kind(state) == "Compound" and children:
             empty = self._fresh(f"{id}.none")
-            add(element, "state", id=empty)
+            # Often every transition names a child, and then this state is never entered.
+            placeholder = etree.SubElement(element, f"{{{SCXML}}}state", id=empty, nsmap={"sc": EXTENSIONS})
+            placeholder.set(f"{{{EXTENSIONS}}}ignore", "unreachable-state")
             element.set("initial", empty)
             message = f"it has no initial state, so while no child is active it is in {empty!r}"
             self.report.note("no-initial", f"state {name!r}", message)
