@@ -11,9 +11,9 @@ from tests.helpers import ROOT
 
 PACKAGE = ROOT / "statechart"
 LAYERS = [
-    *("_errors", "_limits", "_events", "_values", "_codec", "_chart", "_datamodels", "_engine", "_schemas"),
-    *("_reporting", "_handlers", "_mailroom", "_machine", "_loading", "_store", "_analysis", "__init__"),
-    *("testing", "integrations", "_cli", "__main__"),
+    *("_errors", "_shipped", "_limits", "_events", "_values", "_codec", "_chart", "_datamodels", "_engine"),
+    *("_schemas", "_reporting", "_handlers", "_mailroom", "_machine", "_loading", "_store", "_analysis"),
+    *("__init__", "testing", "integrations", "_cli", "__main__"),
 ]
 PURE = {
     *(

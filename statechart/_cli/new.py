@@ -10,13 +10,7 @@ import click
 from statechart._cli.common import json_option, print_json, say
 from statechart._cli.views import print_table
 from statechart._errors import UsageError, suggestion
-
-
-def shipped_charts() -> dict[str, Path]:
-    package = Path(__file__).resolve().parent.parent
-    # A wheel has them inside the package, and a checkout beside it.
-    folder = package / "_charts" if (package / "_charts").is_dir() else package.parent / "charts"
-    return {file.stem: file for file in sorted(folder.glob("*.scxml"))}
+from statechart._shipped import shipped_charts
 
 
 def _purpose(file: Path) -> str:

@@ -1,0 +1,224 @@
+"""Keeps each task and its instance in step. Every write holds the instance's lock, and commits both or neither."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from a2a.server.cluster import ConcurrentTaskModificationError, TaskVersion
+from a2a.types.a2a_pb2 import ListTasksRequest, ListTasksResponse, Task, TaskStatusUpdateEvent
+
+from statechart._errors import NotFound, UsageError
+from statechart._store import operations
+from statechart._store.database import Transaction
+from statechart._store.gate import OUTCOMES, Gate
+from statechart._store.journal import Cause
+from statechart._store.records import Instance, microseconds
+from statechart._store.store import Store, _Send
+from statechart.integrations.a2a import _rows, _schema
+from statechart.integrations.a2a._lifecycle import TERMINAL, Lifecycle, name_of, set_state
+from statechart.integrations.a2a._rows import TaskRow, Update
+
+_RECENT_TASKS = 128
+
+
+class Write(NamedTuple):
+    """One `save`. `task` and `update` are copies, which the ledger may change."""
+
+    task: Task
+    update: Update | None
+    expected: TaskVersion
+    owner: str
+    actor: str | None
+    roles: tuple[str, ...]
+    data: Any
+
+
+class Ledger:
+    """The blocking half of the task store. Owners are given as their labels."""
+
+    def __init__(self, store: Store, lifecycle: Lifecycle) -> None:
+        self._store, self._context, self._lifecycle = store, store._context, lifecycle
+        self._context.charts.register(lifecycle.chart)
+        self._context.check_hooks(lifecycle.chart)
+        self._prepared = False
+        # The bodies of tasks at work, so that a chunk does not cost a reading of all before it.
+        self._recent: dict[str, tuple[int, Task]] = {}
+        self._recent_lock = threading.Lock()
+
+    def prepare(self) -> None:
+        if not self._prepared:
+            _schema.prepare(self._context.database)
+            self._prepared = True
+
+    def _reading(self) -> Transaction:
+        return self._context.transaction(write=False)
+
+    @contextlib.contextmanager
+    def _locked(self, transaction: Transaction, id: str, owner: str) -> Iterator[tuple[Gate, TaskRow] | None]:
+        while (seen := _rows.find(transaction, id, owner)) is not None:
+            try:
+                gate = Gate.open(self._context, transaction, seen.instance)
+            except NotFound:  # deleted while we waited
+                break
+            with gate:
+                row = _rows.find(transaction, id, owner)  # as the last holder of the lock left it
+                if row is not None and row.instance == seen.instance:
+                    yield gate, row
+                    return
+        yield None
+
+    def _body(self, transaction: Transaction, row: TaskRow) -> Task:
+        with self._recent_lock:
+            version, task = self._recent.pop(row.life, (0, None))
+        if task is not None and version == row.version:
+            return task
+        found = _rows.read(transaction, row.id, row.owner)
+        assert found is not None  # its instance is locked
+        return found[1]
+
+    def _remember(self, row: TaskRow, task: Task) -> None:
+        with self._recent_lock:
+            self._recent[row.life] = row.version, task
+            if len(self._recent) > _RECENT_TASKS:
+                del self._recent[next(iter(self._recent))]
+
+    def _follow(self, gate: Gate, row: TaskRow) -> TaskRow:
+        """Bring a task up to the steps that its instance has taken without it."""
+        if row.step == gate.row.version:
+            return row
+        row, state = row._replace(step=gate.row.version), self._lifecycle.state(gate, row.state)
+        if state == row.state:
+            return _rows.put(gate.transaction, row)
+        old = self._body(gate.transaction, row)
+        moved = Task()
+        set_state(moved, state)
+        moved.status.timestamp.FromMicroseconds(microseconds(gate.row.updated_at))
+        update = TaskStatusUpdateEvent(task_id=row.id, context_id=old.context_id, status=moved.status)
+        task = _rows.copied(old)
+        _rows.advance(task, update)
+        return _rows.write(gate.transaction, row, old, task, update)
+
+    def _catch_up(self, owner: str, id: str | None = None) -> None:
+        with self._reading() as transaction:
+            ids = _rows.behind(transaction, owner, id)
+        for id in ids:
+            with self._context.transaction() as transaction, self._locked(transaction, id, owner) as held:
+                if held is not None:
+                    self._follow(*held)
+
+    def save(self, write: Write) -> tuple[int, Task]:
+        """Gives the new version and the task as it was stored, which is in the state that the chart chose."""
+
+        def work(transaction: Transaction) -> tuple[TaskRow, Task]:
+            if write.expected.is_missing:
+                _schema.exclude(transaction, write.task.id)
+            with self._locked(transaction, write.task.id, write.owner) as held:
+                return self._create(transaction, write) if held is None else self._change(*held, write)
+
+        row, task = self._store._write(None, False, work)
+        if row.state == "working":
+            self._remember(row, _rows.copied(task))
+        return row.version, task
+
+    def _create(self, transaction: Transaction, write: Write) -> tuple[TaskRow, Task]:
+        task, wanted, life = write.task, name_of(write.task.status.state), os.urandom(8).hex()
+        if (
+            not write.expected.is_missing or wanted == "canceled"
+        ):  # the SDK's rule: there is nothing to cancel
+            raise ConcurrentTaskModificationError(task.id)
+        # Owners do not share ids, and nobody's task may touch an instance that is not its own.
+        taken = transaction.rows("SELECT 1 FROM statechart_instances WHERE id = ?", [task.id])
+        row = TaskRow(task.id, write.owner, f"{task.id[:400]}~{life}" if taken else task.id, life)
+        cause = Cause("create", None, "{}", write.actor)
+        Gate.create(self._context, transaction, self._lifecycle.chart, row.instance, {}, cause)
+        with Gate.open(self._context, transaction, row.instance) as gate:
+            state = self._lifecycle.state(gate, row.state)
+
+            def written() -> TaskRow:
+                set_state(task, self._lifecycle.state(gate, state))
+                return _rows.write(transaction, row._replace(step=gate.row.version), None, task, None)
+
+            try:
+                if wanted not in ("unspecified", "submitted", state):
+                    self._request(gate, write, self._lifecycle.event(wanted)).through(gate)
+            except OUTCOMES:  # these commit the new instance, which must not be left without its task
+                written()
+                raise
+            return written(), task
+
+    def _change(self, gate: Gate, row: TaskRow, write: Write) -> tuple[TaskRow, Task]:
+        task, update, wanted = write.task, write.update, name_of(write.task.status.state)
+        if gate.row.due is not None and gate.row.due <= gate.now:
+            gate.fire_due()
+        row = self._follow(gate, row)
+        event, is_status = self._lifecycle.event(wanted), isinstance(update, TaskStatusUpdateEvent)
+        moves, stale = wanted != row.state, write.expected != TaskVersion(row.version)
+        if row.state in TERMINAL or (stale and wanted != "canceled"):
+            name = event if is_status or (moves and update is None) else "update"
+            with gate.span("event", name):
+                cause = Cause("event", name, None, write.actor, write.roles)
+                gate.refuse("terminal" if row.state in TERMINAL else "stale", cause)
+        # A report of progress is the chart's business only if the chart listens for it.
+        if moves or (is_status and gate.live.root.candidates(event)):
+            self._request(gate, write, event).through(gate)
+        set_state(task, self._lifecycle.state(gate, row.state))
+        if isinstance(update, TaskStatusUpdateEvent):
+            update.status.state = task.status.state
+        old = self._body(gate.transaction, row)
+        if stale:  # a cancel needs no fresh view, but must not wipe out what it has not seen
+            update = TaskStatusUpdateEvent(task_id=task.id, context_id=old.context_id, status=task.status)
+            task = _rows.copied(old)
+            _rows.advance(task, update)
+        return _rows.write(gate.transaction, row._replace(step=gate.row.version), old, task, update), task
+
+    @staticmethod
+    def _request(gate: Gate, write: Write, event: str) -> _Send:
+        return _Send.of(gate.row.id, event, write.data, write.actor, write.roles)
+
+    def get(self, id: str, owner: str) -> tuple[TaskRow, Task] | None:
+        if not _rows.is_plain(id):
+            return None
+        self._catch_up(owner, id)
+        with self._reading() as transaction:
+            return _rows.read(transaction, id, owner)
+
+    def page(self, request: ListTasksRequest, owner: str) -> ListTasksResponse:
+        self._catch_up(owner)
+        with self._reading() as transaction:
+            return _rows.page(transaction, owner, request)
+
+    def find(self, id: str, owner: str | None) -> TaskRow | None:
+        with self._reading() as transaction:
+            return _rows.find(transaction, id, owner)
+
+    def instance(self, id: str, owner: str) -> Instance | None:
+        row = self.find(id, owner)
+        try:
+            return None if row is None else self._store.get(row.instance)
+        except NotFound:
+            return None
+
+    def updates(self, followed: TaskRow, after: int) -> list[tuple[int, Update]] | None:
+        """The next few updates of a task, or None if there will be no more."""
+        self._catch_up(followed.owner, followed.id)
+        with self._reading() as transaction:
+            # The row first: if it has ended, then the log is complete.
+            row = _rows.find(transaction, followed.id, followed.owner)
+            if row is None or row.life != followed.life:
+                return None
+            found = _rows.updates(transaction, row, after)
+        return None if not found and row.state in TERMINAL else found
+
+    def delete(self, id: str, owner: str, actor: str | None) -> None:
+        with self._context.transaction() as transaction, self._locked(transaction, id, owner) as held:
+            if held is not None:
+                gate, row = held
+                if not gate.row.done:
+                    operations.terminate(gate, "its task was deleted", actor, None)
+                _rows.remove(transaction, row)
+                with contextlib.suppress(UsageError):  # it stays until its messages are delivered
+                    operations.delete(self._context, transaction, row.instance)
