@@ -12,7 +12,7 @@ from decimal import Decimal
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowUpdateFailedError
 
 import statechart
 from statechart import _codec
@@ -80,11 +80,35 @@ def test_a_lingering_workflow_journals_late_events_and_then_closes(open_client, 
     assert [entry.refused for entry in client.history("i")] == [None, "terminal"]
 
 
-def test_a_workflow_that_an_operator_ended_keeps_its_id(served):
-    served.create(counter(), "c")
-    ask(served, lambda link: link.handle("c").terminate())
-    assert refusal(served.send, "c", "add").reason == "terminal"
+@pytest.mark.parametrize("end", ["terminate", "cancel"])
+def test_a_workflow_that_an_operator_ended_keeps_its_id(served, end):
+    states = served.create(counter(), "c").states
+    ask(served, lambda link: getattr(link.handle("c"), end)())
+    eventually(lambda: describe(served, "c").close_time)
+    late = refusal(served.send, "c", "add")
+    assert (late.reason, late.states, late.version) == ("terminal", states, 1)
     assert refusal(served.create, counter(), "c").reason == "exists"
+
+
+def test_a_workflow_that_was_ended_before_any_worker_came_leaves_its_id_free(client, open_client, serve):
+    with pytest.raises(statechart.StoreError):
+        open_client(timeout=0.3).create(counter(), "c")
+    eventually(lambda: ask(client, lambda link: link.status("c")))
+    ask(client, lambda link: link.handle("c").terminate())
+    serve()
+    with pytest.raises(statechart.NotFound):
+        client.send("c", "add")
+    assert client.create(counter(), "c").version == 1
+
+
+def test_a_stray_update_or_signal_does_not_wedge_the_instance(served):
+    served.create(counter(), "c")
+    for stray in ("add", {"event": "add"}):
+        with pytest.raises(WorkflowUpdateFailedError):
+            ask(served, lambda link, stray=stray: link.handle("c").execute_update("request", stray))
+        ask(served, lambda link, stray=stray: link.handle("c").signal("report", stray))
+    assert served.send("c", "stop").version == 2
+    until_closed(served, "c")
 
 
 def test_the_rules_hold_across_runs(served, monkeypatch):
@@ -107,15 +131,18 @@ def test_the_rules_hold_across_runs(served, monkeypatch):
     assert eventually(lambda: [found.id for found in served.find(state="authorized")]) == ["p"]
 
 
-def test_an_update_that_is_repeated_in_a_later_run_is_not_run_again(served, monkeypatch):
+@pytest.mark.parametrize("room", [1000, 10])
+def test_an_update_that_is_repeated_in_a_later_run_is_not_run_again(served, monkeypatch, room):
+    monkeypatch.setattr(_wire, "CALLS_BYTES", room)
     monkeypatch.setattr(_workflows, "_RUN_UPDATES", 2)
     served.create(counter(), "c")
     request = {"op": "send", "event": "add", "data": "null", "actor": None, "roles": [], "key": None}
-    request |= {"expected_version": None, "lamport": 0, "call": "once"}
+    request |= {"expected_version": None, "lamport": 0, "call": "once", "format": 1}
     run = describe(served, "c").run_id
     first = ask(served, lambda link: link._update("c", request, "once", None))
     eventually(lambda: describe(served, "c").run_id != run)
-    assert ask(served, lambda link: link._update("c", request, "once", None)) == first
+    again = ask(served, lambda link: link._update("c", request, "once", None))
+    assert (again == first) if room == 1000 else not _wire.error_from_json(again["error"]).retry_safe
     assert served.get("c").data == {"count": 1}
 
 
@@ -161,6 +188,13 @@ def test_a_worker_that_lacks_a_function_fails_the_step(open_client, serve):
     with pytest.raises(statechart.StepFailed, match="ok"):
         creator.send("i", "go")
     assert creator.get("i").version == 1
+
+
+def test_a_worker_that_cannot_load_the_chart_says_why(open_client, opened):
+    small = chart('<state id="a"/>', attributes='name="n"', limits=statechart.Limits(chart_bytes=1000))
+    opened(temporal.Worker(open_client(charts=[small])))
+    with pytest.raises(statechart.ChartError, match="chart_bytes"):
+        open_client().create(chart(f'<state id="a"/><!-- {"x" * 1000} -->', attributes='name="n"'), "i")
 
 
 def test_a_runaway_script_fails_its_step_and_no_more(served):
@@ -228,6 +262,8 @@ def test_what_temporal_cannot_give_is_said(client, temporal_address):
         (lambda: temporal.connect(temporal_address, clock=lambda: 0), "not available"),
         (lambda: temporal.connect(temporal_address, task_queue="a'b"), "task_queue"),
         (lambda: temporal.Worker(None), "needs a client"),
+        (lambda: temporal.Worker(client, lease="1m"), "lease"),
+        (lambda: temporal.Worker(client).drain(), "not available"),
     ]:
         with pytest.raises(statechart.UsageError, match=text):
             call()

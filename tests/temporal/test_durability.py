@@ -73,6 +73,51 @@ def test_a_killed_workers_instances_continue_on_another(client, start_worker, tm
     assert second.wait(60) == 0
 
 
+def test_a_step_whose_workflow_task_fails_is_run_again_and_counts_once(client, serve, monkeypatch):
+    steps, seen, faults = [], [], [OSError("the task fails after its step has run")]
+    body = """<state id="a"><transition event="go" cond="count()" target="end">
+        <send type="outbox" event="post"/></transition></state><final id="end"/>"""
+    serve({"post": seen.append})
+    client.create(chart(body, functions={"count": lambda: steps.append(1) or True}), "i")
+    apply = _workflows.InstanceWorkflow._apply
+
+    def apply_and_fail(self, *arguments):
+        apply(self, *arguments)
+        if faults and self.row["done"]:
+            raise faults.pop()
+
+    monkeypatch.setattr(_workflows.InstanceWorkflow, "_apply", apply_and_fail)
+    assert client.send("i", "go").version == 2
+    until_closed(client, "i")
+    assert (len(steps), len(seen), len(client.history("i"))) == (2, 1, 2)
+
+
+def test_steps_that_a_worker_cannot_run_wait_and_do_not_end_the_instance(client, serve, monkeypatch):
+    steps, troubles = client._async._link.steps, {"tick": 3, "report": 3, "send": 3}  # all of their attempts
+    run = steps.run
+
+    def run_or_fail(job, exists):
+        if troubles.get(job["request"]["op"]):
+            troubles[job["request"]["op"]] -= 1
+            raise MemoryError("no room")
+        return run(job, exists)
+
+    monkeypatch.setattr(_workflows, "_TROUBLE_SECONDS", 0.01)
+    monkeypatch.setattr(steps, "run", run_or_fail)
+    serve({"work": lambda _: None})
+    client.create(chart(TIMER.replace("2s", "10ms")), "timer")
+    client.create(chart(CALL.format("work")), "call")
+    client.create(counter(), "c")
+    with pytest.raises(statechart.StoreError, match="no room") as caught:
+        client.send("c", "add")
+    assert (caught.value.retry_safe, client.send("c", "add").version) == (True, 2)
+    for id in ("timer", "call"):
+        until_closed(client, id)
+        assert client.replay(id).states == {"ok"}
+    assert not any(troubles.values())
+
+
+@pytest.mark.xdist_group("temporal-long")  # so that it runs beside the others
 @pytest.mark.timeout(900)
 def test_one_instance_takes_5000_events(served):
     served.create(counter(), "c")

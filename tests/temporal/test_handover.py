@@ -101,6 +101,20 @@ def test_a_move_that_is_cut_short_is_live_in_at_most_one_and_resumes(
     assert (live(sqlite), live(served)) == (False, True)
 
 
+def test_the_id_stays_reserved_until_the_instance_is_known_to_have_finished(sqlite, served, monkeypatch):
+    def in_doubt(*_):
+        raise statechart.StoreError("the commit is in doubt", retry_safe=True)
+
+    sqlite.create(counter(), "c")
+    with monkeypatch.context() as patch, pytest.raises(statechart.StoreError):
+        patch.setattr(Handover, "fence", in_doubt)
+        served.take_over(sqlite, "c")
+    assert refusal(served.create, counter(), "c").reason == "exists"
+    sqlite.send("c", "stop")
+    assert refusal(served.take_over, sqlite, "c").reason == "terminal"
+    assert served.create(counter(), "c").version == 1
+
+
 def test_no_event_is_lost_to_racing_moves(store, served):
     store.create(counter(), "c")
 

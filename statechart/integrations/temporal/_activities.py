@@ -9,12 +9,14 @@ from concurrent.futures import Executor
 from typing import Any
 
 from temporalio import activity
+from temporalio.exceptions import ApplicationError
 
 from statechart import _codec
 from statechart._errors import NotFound, Refused, StepFailed
 from statechart._handlers import Attempt, Handler, Outcome, outcome_of_loss
 from statechart._limits import Limits
 from statechart._reporting import report_outcome
+from statechart._store.gate import FAILURES
 from statechart.integrations.temporal import _wire
 from statechart.integrations.temporal._link import Link
 from statechart.integrations.temporal._steps import outbox_row
@@ -48,8 +50,12 @@ class Activities:
         def exists(id: str) -> bool:
             return asyncio.run_coroutine_threadsafe(link.exists(id), loop).result()
 
-        result = await loop.run_in_executor(self._threads, link.steps.run, job, exists)
-        return result | {"lease": self._lease}
+        try:
+            result = await loop.run_in_executor(self._threads, link.steps.run, job, exists)
+        except FAILURES as error:  # this worker cannot load the chart
+            detail = _wire.error_to_json(error)
+            raise ApplicationError(detail["text"], detail, type=_wire.OURS, non_retryable=True) from None
+        return result | {"format": _wire.FORMAT, "lease": self._lease}
 
     @activity.defn(name=_wire.SIGNAL)
     async def signal(self, message: Any) -> str:

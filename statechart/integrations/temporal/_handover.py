@@ -54,29 +54,35 @@ class Handover:
         self.store = store
         self.id = id
         self.actor = actor
+        self.origin = ""  # tells this instance from any other of its id
         self.place = {
             "namespace": link.client.namespace,
             "workflow": _wire.workflow_id(link.task_queue, id),
         }
 
     async def run(self) -> None:
-        origin = await self._locked(self.inspect)
-        if origin is None:
+        if not await self._in_store(self.inspect):
             return
-        await self._ask("reserve", origin)
-        try:
-            state = await self._locked(self.fence)
-        except Error:
-            # If that did commit, a later run finds the message and reserves the id again.
-            with contextlib.suppress(Error):
-                await self._ask("release", origin)
-            raise
+        await self._ask("reserve")
+        state = await self._in_store(self.fence)
         if state is not None:
-            await self._ask("adopt", origin, state=state)
+            await self._ask("adopt", state=state)
             await self._locked(self.confirm)
 
-    async def _ask(self, operation: str, origin: str, **more: Json) -> None:
-        request = {"op": operation, "origin": origin, **more}
+    async def _in_store(self, work: Callable[[Gate], T]) -> T:
+        """Frees the id if the instance has finished in the store, also after an earlier run reserved it.
+
+        After any other error it stays reserved: the fence may have committed, or a racing run's may.
+        """
+        try:
+            return await self._locked(work)
+        except Refused:
+            with contextlib.suppress(Error):
+                await self._ask("release")
+            raise
+
+    async def _ask(self, operation: str, **more: Json) -> None:
+        request = {"op": operation, "origin": self.origin, **more}
         await self.link.request(self.id, request, start=operation != "release", repeatable=True)
 
     async def _locked(self, work: Callable[[Gate], T]) -> T:
@@ -101,15 +107,12 @@ class Handover:
         if place != self.place:
             raise UsageError(f"instance {self.id!r} has left for {json.dumps(place)}")
         found = select(gate.transaction, "outbox", "WHERE instance = ? AND type = ?", self.id, _TYPE)
-        return _codec.loads(found[0]["data"]) if found else None
+        return _wire.readable(_codec.loads(found[0]["data"])) if found else None
 
-    def inspect(self, gate: Gate) -> str | None:
-        """What tells this instance from any other of its id, or None if there is nothing left to do."""
-        if not gate.row.done:
-            self._contents(gate)
-        elif self._departure(gate) is None:
-            return None
-        return _wire.digest(snapshot.parse(gate.row.snapshot)["seed"])
+    def inspect(self, gate: Gate) -> bool:
+        """Says whether there is anything left to do."""
+        self.origin = _wire.digest(snapshot.parse(gate.row.snapshot)["seed"])
+        return (self._departure(gate) if gate.row.done else self._contents(gate)) is not None
 
     def _contents(self, gate: Gate) -> Json:
         transaction, lock = gate.transaction, gate.context.database.lock
@@ -126,7 +129,7 @@ class Handover:
         if _wire.size([row, outbox]) > _wire.STATE_BYTES:
             what = "the snapshot with the undelivered messages"
             raise _wire.too_large(what, _wire.STATE_BYTES, "snapshot_bytes")
-        return {"row": row, "outbox": outbox, "strict": gate.context.strict}
+        return {"format": _wire.FORMAT, "row": row, "outbox": outbox, "strict": gate.context.strict}
 
     def fence(self, gate: Gate) -> Json | None:
         """Gives all that the workflow needs, or None if the instance has arrived."""

@@ -15,8 +15,10 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from statechart._errors import NotFound, Refused, StoreError, UsageError
 from statechart._store.journal import Line
+from statechart._store.records import Instance
 from statechart.integrations.temporal import _wire
-from statechart.integrations.temporal._steps import Steps
+from statechart.integrations.temporal._steps import Steps, instance_row
+from statechart.integrations.temporal._visibility import STATUS
 from statechart.integrations.temporal._wire import Json
 
 _PASSING = (
@@ -61,7 +63,8 @@ class Link:
             if isinstance(error.__cause__, asyncio.CancelledError):  # the SDK wraps the caller's own
                 raise error.__cause__ from None
             passing = not isinstance(error, RPCError) or error.status in _PASSING
-            raise StoreError(f"Temporal: {error}", retry_safe=repeatable and passing) from error
+            cause = f": {error.cause}" if isinstance(error, sdk.WorkflowUpdateFailedError) else ""
+            raise StoreError(f"Temporal: {error}{cause}", retry_safe=repeatable and passing) from error
 
     async def query(self, id: str, name: str, argument: Any, run: str | None = None) -> Json:
         async with self.calling():
@@ -70,14 +73,21 @@ class Link:
                     answer: Json = await self.handle(id, run).query(name, argument)
                     return answer
                 except RPCError as error:
-                    if _is_missing(error):
+                    if _is_missing(error) or await self._never_ran(id, run, error):
                         raise NotFound(id) from None
                     if error.status not in _PASSING:
                         raise
                 await asyncio.sleep(0.1)
 
+    async def _never_ran(self, id: str, run: str | None, error: RPCError) -> bool:
+        """A workflow that was ended before any worker saw it cannot be queried."""
+        if error.status != RPCStatusCode.FAILED_PRECONDITION:
+            return False
+        found = await self.handle(id, run).describe()
+        return found.close_time is not None and found.typed_search_attributes.get(STATUS) is None
+
     async def state(self, id: str, run: str | None = None, **options: Any) -> Json:
-        state = await self.query(id, "state", options, run)
+        state = _wire.readable(await self.query(id, "state", options, run))
         if state["row"] is None:
             raise NotFound(id)
         return state
@@ -96,7 +106,7 @@ class Link:
 
     async def request(self, id: str, request: Json, start: bool = False, repeatable: bool = False) -> Any:
         """With `start`, the workflow is started if the id is free."""
-        request = request | {"call": uuid.uuid4().hex}
+        request = request | {"format": _wire.FORMAT, "call": uuid.uuid4().hex}
         reuse = WorkflowIDReusePolicy.REJECT_DUPLICATE if start else None
         update_id, pause = request["call"], 0.005
         async with self.calling(repeatable or request.get("key") is not None):
@@ -105,10 +115,10 @@ class Link:
                 try:
                     reply = await self._update(id, request, update_id, reuse)
                 except WorkflowAlreadyStartedError:
-                    if await self.status(id) == _Status.FAILED:  # an earlier creation that stored nothing
-                        reuse = WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY
-                    else:
+                    try:
                         reply = await self._late(id, request)
+                    except NotFound:  # it failed or was ended before it held an instance
+                        reuse = WorkflowIDReusePolicy.ALLOW_DUPLICATE_FAILED_ONLY
                 except sdk.WorkflowUpdateFailedError as error:
                     cause = error.cause
                     if not (isinstance(cause, ApplicationError) and cause.type == _wire.AGAIN):
@@ -118,7 +128,8 @@ class Link:
                         raise
                 except RPCError as error:
                     if _is_missing(error):
-                        reply = await self._late(id, request)
+                        # With `start`, the next attempt learns whether the id is free.
+                        reply = None if start else await self._late(id, request)
                     elif error.status not in _PASSING:
                         raise
                 if reply is not None and not reply.get("again"):
@@ -138,7 +149,7 @@ class Link:
             return dict(await self.handle(id).execute_update("request", request, id=update_id))
         start: sdk.WithStartWorkflowOperation[Any, Any] = sdk.WithStartWorkflowOperation(
             _wire.INSTANCE,
-            {"id": id, "settings": self.settings | {"queue": self.task_queue}},
+            {"format": _wire.FORMAT, "id": id, "settings": self.settings | {"queue": self.task_queue}},
             id=_wire.workflow_id(self.task_queue, id),
             task_queue=self.task_queue,
             id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
@@ -160,8 +171,6 @@ class Link:
         if status in (_Status.RUNNING, _Status.CONTINUED_AS_NEW):
             return None
         if status in (None, _Status.FAILED):
-            if request["op"] in ("create", "reserve", "adopt"):
-                return None
             raise NotFound(id)
         state = await self.state(id, chart=True, key=request.get("key"), call=request["call"])
         if state["reply"] is not None:
@@ -173,9 +182,13 @@ class Link:
                 return {"value": None}
             raise Refused("exists", detail="the id is taken on Temporal")
         if not state["row"]["done"] and state["key"] is None and request["op"] != "create":
-            detail = "its workflow was closed from outside"
+            last = Instance(instance_row(state["row"]), lambda: self.steps.definition(state))
             raise Refused(
-                "terminal", event=request.get("event"), version=state["row"]["version"], detail=detail
+                "terminal",
+                event=request.get("event"),
+                states=await asyncio.to_thread(lambda: last.states),
+                version=last.version,
+                detail="its workflow was closed from outside",
             )
         job = state | {"request": request, "now": state["row"]["updated_at"], "seed": None}
         return dict((await asyncio.to_thread(self.steps.run, job, lambda _: False))["reply"])

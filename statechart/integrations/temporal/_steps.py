@@ -110,14 +110,14 @@ class Steps:
         store = store or connect(":memory:")
         context = store._context
         context.charts, context.strict, context.keeper = self.charts, state["settings"]["strict"], None
-        with context.transaction() as transaction:
-            for table in ("outbox", "journal", "instances"):
-                transaction.change(f"DELETE FROM statechart_{table}")
-            self._pin(transaction, state["chart"])
-            insert(transaction, "instances", [state["row"]] if state["row"] else [])
-            insert(transaction, "outbox", state["outbox"])
-            insert(transaction, "journal", (line._asdict() for line in lines))
         try:
+            with context.transaction() as transaction:
+                for table in ("outbox", "journal", "instances"):
+                    transaction.change(f"DELETE FROM statechart_{table}")
+                self._pin(transaction, state["chart"])
+                insert(transaction, "instances", [state["row"]] if state["row"] else [])
+                insert(transaction, "outbox", state["outbox"])
+                insert(transaction, "journal", (line._asdict() for line in lines))
             yield store
         finally:
             with self._lock:

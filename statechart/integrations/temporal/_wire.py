@@ -1,6 +1,7 @@
 """What passes between clients, workflows and workers: names, sizes, and errors as JSON.
 
-Temporal keeps these payloads and names in its histories, so a later release must still read them.
+Temporal keeps these payloads and names in its histories, so a later release must still read them. `FORMAT`
+covers them all, with the rows of the store that they hold.
 """
 
 from __future__ import annotations
@@ -13,9 +14,11 @@ import zlib
 from typing import Any, TypeAlias
 
 from statechart import _codec, _errors
-from statechart._errors import ChartError, Error, Problem, StepFailed, StoreError
+from statechart._errors import ChartError, Error, Problem, SnapshotError, StepFailed, StoreError
 
 Json: TypeAlias = dict[str, Any]
+
+FORMAT = 1
 
 INSTANCE = "statechart.instance"
 DELIVERY = "statechart.delivery"
@@ -23,13 +26,24 @@ STEP = "statechart.step"
 HANDLE = "statechart.handle"
 SIGNAL = "statechart.signal"
 AGAIN = "statechart.again"  # the type of a rejection after which the caller simply repeats its request
+OURS = "statechart.error"  # the type of a failure whose detail is one of our errors
 
 # All of these go into one payload at continue-as-new, and Temporal takes at most 2,048 KB.
 CHART_BYTES = 256 * 1024  # compressed
 STATE_BYTES = 768 * 1024  # the snapshot and the undelivered messages
 EVENT_BYTES = 384 * 1024
 KEYS_BYTES = 512 * 1024  # compressed
-CALLS_BYTES = 32 * 1024
+CALLS_BYTES = 32 * 1024  # the newest replies; the marks of older calls take half as much again
+
+
+def readable(record: Json) -> Json:
+    """In a workflow, the error fails only the task, which then waits for a worker that has been upgraded."""
+    if record["format"] > FORMAT:
+        raise SnapshotError(
+            f"Temporal holds format {record['format']}, from a newer release, and this one reads {FORMAT}: "
+            "upgrade statechart"
+        )
+    return record
 
 
 def size(value: Any) -> int:

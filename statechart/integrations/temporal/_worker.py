@@ -9,7 +9,7 @@ import signal
 import threading
 from collections.abc import AsyncIterator, Callable
 from datetime import timedelta
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from temporalio import worker as sdk
 
@@ -44,7 +44,8 @@ class Worker:
     ) -> None:
         if not isinstance(client, Client | AsyncClient):
             raise UsageError(f"a worker needs a client from temporal.connect(), not {type(client).__name__}")
-        if concurrency < 1 or lease < 1 or grace < 0:
+        numbers = isinstance(concurrency, int) and all(isinstance(n, int | float) for n in (lease, grace))
+        if not (numbers and concurrency >= 1 and 1 <= lease < 1e9 and 0 <= grace < 1e9):
             raise UsageError("a worker needs concurrency >= 1, lease >= 1 and grace >= 0")
         if options.get("max_cached_workflows") == 0:  # the SDK would cancel steps as they run
             raise UsageError("a worker needs max_cached_workflows above 0")
@@ -128,6 +129,10 @@ class Worker:
             await self._until_stopped(lambda: None)
 
         asyncio.run(main())
+
+    def drain(self) -> NoReturn:
+        """Only a store's worker has this."""
+        raise UsageError("drain() is not available on Temporal: call run(), or use the worker in a `with`")
 
     def stop(self) -> None:
         """Make `run` take no more work, wait for running handlers, and return. Safe from any thread."""

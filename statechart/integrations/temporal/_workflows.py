@@ -19,9 +19,10 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, CancelledError, FailureError
 
 from statechart import _codec
-from statechart._errors import Error, NotFound, Refused, StoreError
+from statechart._errors import Error, NotFound, Refused, SnapshotError, StoreError
 from statechart._handlers import Outcome
 from statechart.integrations.temporal import _keys, _visibility, _wire
+from statechart.integrations.temporal._calls import Calls
 from statechart.integrations.temporal._steps import instance_row
 from statechart.integrations.temporal._wire import Json
 
@@ -41,13 +42,17 @@ def _failure(error: Error) -> Json:
     return {"error": _wire.error_to_json(error)}
 
 
+def _has(value: Any, **fields: type) -> bool:
+    return isinstance(value, dict) and all(isinstance(value.get(name), kind) for name, kind in fields.items())
+
+
 @workflow.defn(name=_wire.INSTANCE, sandboxed=False)
 class InstanceWorkflow:
-    """Its argument is `{"id", "settings"}` at first, and all that `_carry` gives after a continue-as-new."""
+    """Its argument is `{"format", "id", "settings"}` at first, and what `_carry` gives in later runs."""
 
     @workflow.init
     def __init__(self, carried: Any) -> None:
-        self.id: str = carried["id"]
+        self.id: str = _wire.readable(carried)["id"]
         self.settings: Json = carried["settings"]
         self.chart: Json | None = carried.get("chart")
         self.row: Json | None = carried.get("row")
@@ -55,7 +60,7 @@ class InstanceWorkflow:
         self.origin: str | None = carried.get("origin")  # names the instance of a store that this continues
         self.lines: list[Json] = []  # this run's part of the journal
         self._keys = {key[0]: key for key in _keys.unpack(carried["keys"])} if "keys" in carried else {}
-        self._calls: dict[str, Json] = dict(carried.get("calls", []))
+        self._calls = Calls(carried.get("calls"))
         self._reports: list[Json] = carried.get("reports", [])
         self._errands: list[tuple[str, Json, float]] = []
         self._wake: float | None = carried.get("wake")  # on the chart's clock
@@ -72,6 +77,8 @@ class InstanceWorkflow:
     @workflow.run
     async def run(self, carried: Any) -> Any:
         while True:
+            if workflow.cancellation_reason() is not None:  # it came as the failure of a step or an errand
+                raise asyncio.CancelledError
             await workflow.wait_condition(self._has_work)
             if self._errands:
                 await self._run_errand(*self._errands.pop(0))
@@ -122,13 +129,10 @@ class InstanceWorkflow:
         )
 
     def _carry(self) -> Json:
-        calls = list(self._calls.items())[-200:]
-        while _wire.size(calls) > _wire.CALLS_BYTES:
-            del calls[: len(calls) // 4 + 1]
         return self._state() | {
             "origin": self.origin,
             "keys": _keys.pack(list(self._keys.values())),
-            "calls": calls,
+            "calls": self._calls.carry(),
             "reports": self._reports,
             "wake": self._wake,
             "alarm": workflow.time() if self._due else self._alarm_at,
@@ -136,6 +140,7 @@ class InstanceWorkflow:
 
     def _state(self) -> Json:
         return {
+            "format": _wire.FORMAT,
             "id": self.id,
             "settings": self.settings,
             "chart": self.chart,
@@ -156,7 +161,10 @@ class InstanceWorkflow:
             self._task, self._task_bytes = task, 0
 
     async def _step(self, request: Json) -> Json | None:
-        """Gives the reply, or None if timers took the turn. Raises `ActivityError`, and then nothing changed."""
+        """Gives the reply, or None if timers took the turn. After a `FailureError`, nothing has changed.
+
+        A local activity's own failure is raised bare, and not inside an `ActivityError`.
+        """
         await self._make_room()
         request, now = dict(request), max(workflow.time(), self.row["updated_at"] if self.row else 0)
         offered = request.pop("chart", None)
@@ -174,7 +182,7 @@ class InstanceWorkflow:
             start_to_close_timeout=timedelta(minutes=5),
             retry_policy=RetryPolicy(initial_interval=timedelta(milliseconds=200), maximum_attempts=3),
         )
-        self._task_bytes += _wire.size(result)
+        self._task_bytes += _wire.size(_wire.readable(result))
         if result["row"] or self.row:
             self.chart = chart
             self._apply(result, now)
@@ -221,11 +229,11 @@ class InstanceWorkflow:
         try:
             async with self._lock:
                 return await self._step(request) is not None
-        except ActivityError as error:
-            if isinstance(error.cause, CancelledError):
-                raise
-            workflow.logger.error("%s: a step will be tried again: %s", self.id, error.cause)
-            await workflow.sleep(_TROUBLE_SECONDS)
+        except FailureError as error:
+            # It must never escape: that would fail the workflow, which loses the instance and frees its id.
+            if workflow.cancellation_reason() is None:
+                workflow.logger.error("%s: a step will be tried again: %s", self.id, error.cause or error)
+                await workflow.sleep(_TROUBLE_SECONDS)
             return False
 
     async def _run_errand(self, kind: str, message: Json, lease: float) -> None:
@@ -240,7 +248,7 @@ class InstanceWorkflow:
         with contextlib.suppress(FailureError):  # it is running already, after a reset of this workflow
             await workflow.start_child_workflow(
                 _wire.DELIVERY,
-                {"message": message, "lease": lease, "queue": queue},
+                {"format": _wire.FORMAT, "message": message, "lease": lease, "queue": queue},
                 id=id,
                 parent_close_policy=workflow.ParentClosePolicy.ABANDON,
             )
@@ -251,9 +259,12 @@ class InstanceWorkflow:
     async def request(self, request: Any) -> Any:
         """A refusal is a result and not a rejection, since it belongs in the journal."""
         self._updates += 1
+        try:
+            _wire.readable(request)
+        except SnapshotError as error:
+            return _failure(error)
         async with self._lock:
-            # Temporal knows a repeated update only within a run.
-            if (reply := self._calls.get(request["call"])) is not None:
+            if (reply := self._calls.reply(request["call"])) is not None:
                 return reply
             if request["op"] in ("reserve", "release", "adopt"):
                 return self._take_over(request)
@@ -263,16 +274,21 @@ class InstanceWorkflow:
                 return _failure(NotFound(self.id))
             try:
                 reply = await self._step(request)
-            except ActivityError as error:
-                return _failure(StoreError(f"the step could not be run: {error.cause}", retry_safe=True))
+            except FailureError as error:
+                cause = error.cause if isinstance(error, ActivityError) else error
+                if isinstance(cause, ApplicationError) and cause.type == _wire.OURS:
+                    return {"error": cause.details[0]}
+                return _failure(StoreError(f"the step could not be run: {cause}", retry_safe=True))
         if reply is None:
             return {"again": True}
         if "value" in reply:
-            self._calls[request["call"]] = reply
+            self._calls.add(request, reply)
         return reply
 
     @request.validator
     def _admit(self, request: Any) -> None:
+        if not _has(request, format=int, op=str, call=str):  # or it would fail every task from now on
+            raise ApplicationError("send events with statechart's client")
         # Not `_is_full`: a rejection leaves no trace, so it could not wake `run` to start the next run.
         if self._ending or (self.row is not None and self._is_over()):
             raise ApplicationError("this run is ending", type=_wire.AGAIN)
@@ -299,7 +315,8 @@ class InstanceWorkflow:
 
     @workflow.signal
     def report(self, report: Any) -> None:
-        self._reports.append({"op": "report", **report})
+        if self.row is not None and _has(report, claim=list, outcome=str):
+            self._reports.append(report | {"op": "report"})
 
     @workflow.query
     def state(self, options: Any) -> Any:
@@ -307,7 +324,8 @@ class InstanceWorkflow:
         state = self._state() | {"run": workflow.info().run_id, "origin": self.origin}
         if not options.get("chart"):
             state["chart"] = None
-        return state | {"key": self._key(options.get("key")), "reply": self._calls.get(options.get("call"))}
+        reply = self._calls.reply(options.get("call", ""))
+        return state | {"key": self._key(options.get("key")), "reply": reply}
 
     @workflow.query
     def journal(self, after: int) -> Any:
@@ -335,7 +353,7 @@ class DeliveryWorkflow:
 
     @workflow.run
     async def run(self, job: Any) -> None:
-        message, queue = job["message"], job["queue"]
+        message, queue = _wire.readable(job)["message"], job["queue"]
         signal = message["type"] == "scxml"
 
         def start(row: Json, attempts: int) -> workflow.ActivityHandle[Any]:
