@@ -227,6 +227,7 @@ async def quote_later(message):
 
 def go_wrong_in_every_way(store):
     """Each time with the secret as data, and with an exception that quotes it."""
+    store.listen(quote)
     store.create(ORDER, "o", {"card": SECRET}, actor=SECRET, key=SECRET)
     for event in ("count", "typed", "nothing", "hooked"):
         with pytest.raises(statechart.Error):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import traceback
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from statechart._errors import UsageError
 from statechart._events import Message, Step
 from statechart._handlers import Http
 from statechart._loading import Chart
-from statechart._reporting import logger
+from statechart._reporting import logger, summary
 from statechart._store.database import Database, Transaction
 from statechart._store.pinning import Charts
 from statechart._store.records import Entry, Instance, InstanceRow
@@ -145,8 +146,9 @@ class Context:
         for listener in list(self.listeners):
             try:
                 listener(entry)
-            except Exception:  # the step stands, so its caller must get the receipt
-                logger.exception("%s: a listener failed", entry.instance)
+            except Exception as error:  # the step stands, so its caller must get the receipt
+                where = "".join(traceback.format_tb(error.__traceback__))  # its message may quote data
+                logger.error("%s: a listener failed: %s\n%s", entry.instance, summary(error), where)
 
     def wake_workers(self, transaction: Transaction) -> None:
         if self._wake not in transaction.committed:
