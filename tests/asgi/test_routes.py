@@ -1,5 +1,6 @@
 """The routes, their JSON and their statuses."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from fastapi.testclient import TestClient
 from starlette.applications import Starlette
 
 import statechart
-from statechart.integrations.asgi import Caller
+from statechart.integrations.asgi import Caller, _reading, problem_response
 from statechart.integrations.asgi._reading import cursor_of
 from tests.asgi.support import ADMIN, SOURCE, TICKET, app_of, client_of, problem, schemathesis, served
 from tests.databases import raw_connection
@@ -264,6 +265,65 @@ def test_a_busy_database_is_503_with_retry_after(url, connect):
     assert send(client, "add").status_code == 200
     store.close()
     problem(send(client, "add"), 503, "unavailable")
+
+
+def test_a_closed_store_is_told_from_a_clients_mistake_whatever_the_words(memory):
+    host = FastAPI()
+    host.add_exception_handler(statechart.Error, problem_response)
+    host.mount("/lifecycle", app_of(memory))
+
+    @host.get("/own")
+    def own():
+        memory.get("t")
+        raise statechart.UsageError("the store is closed")
+
+    client = TestClient(host)
+    problem(client.get("/own"), 422, "invalid_request")
+    memory.close()
+    for path in ("/own", "/lifecycle/instances/t", "/lifecycle/instances", "/lifecycle/"):
+        problem(client.get(path), 503, "unavailable")
+
+
+def test_creating_shows_anothers_instance_only_to_a_reader(memory):
+    memory.create(TICKET, "u", key="k")
+    memory.send("u", "submit")
+    blind = client_of(memory, authenticate=lambda request: Caller(may_create=True))
+    for headers, status, reason in [({}, 409, "exists"), ({"Idempotency-Key": "k"}, 422, "key_reused")]:
+        response = blind.post("/instances", json={"id": "u", "data": {"n": 1}}, headers=headers)
+        assert problem(response, status, reason).keys() == {"type", "title", "status", "reason", "detail"}
+        assert "etag" not in response.headers
+
+    caller = Caller(roles=["reviewer"], may_create=True, may_read=True)
+    reader = client_of(memory, authenticate=lambda request: caller)
+    told = problem(reader.post("/instances", json={"id": "u"}), 409, "exists")
+    assert told["states"] == ["review"] and "approve" in told["allowed"]
+
+
+@pytest.mark.parametrize(
+    ("path", "hint"),
+    [
+        ("/instances?states=review", "'state'"),
+        ("/instances?olderThan=5m", "'older_than'"),
+        ("/instances?offset=100", "cursor"),
+        ("/instances/t/history?after=1", "cursor"),
+        ("/instances/t/history?limt=1", "'limit'"),
+    ],
+)
+def test_a_mistaken_parameter_is_not_ignored(client, path, hint):
+    assert hint in problem(client.get(path), 400, "malformed")["detail"]
+    assert client.get(path.partition("?")[0] + "?_=1&access_token=x").status_code == 200
+
+
+def test_a_large_body_is_parsed_off_the_loop(client, monkeypatch):
+    parse, on_the_loop = _reading._parsed, []
+
+    def watched(*arguments):
+        on_the_loop.append(asyncio._get_running_loop() is not None)
+        return parse(*arguments)
+
+    monkeypatch.setattr(_reading, "_parsed", watched)
+    assert send(client, "add", [{}] * 10_000).status_code == 200
+    assert on_the_loop == [False]
 
 
 def test_a_damaged_instance_hides_neither_the_others_nor_its_history(client, memory, caplog):

@@ -2,6 +2,8 @@
 
 # No postponed annotations here: FastAPI 0.115 cannot resolve those of a class, such as Filters.
 
+import contextlib
+import functools
 import json
 import uuid
 from dataclasses import dataclass
@@ -20,6 +22,7 @@ from statechart.integrations.asgi import _reading as reading
 from statechart.integrations.asgi import _shapes as shapes
 from statechart.integrations.asgi._problems import HEADERS, Rejected, etag, json_response, refusal
 from statechart.integrations.asgi._service import (
+    Caller,
     Creator,
     Reader,
     Route,
@@ -84,6 +87,17 @@ def _chart(service: Service, name: object) -> Chart:
     return service.charts[name]
 
 
+def _not_created(service: Service, caller: Caller, id: str, error: Refused) -> Rejected:
+    """The id came in the body, so the host has had no say on this instance: it may be anyone's."""
+    if not caller.may_read:
+        return Rejected(error.status, error.reason, error.detail)
+    if caller.roles:  # creation has none, so the store answered for a sender without
+        with contextlib.suppress(Error):
+            if (instance := service.store.sync.get(id)).version == error.version:
+                error.allowed = instance.allowed(roles=caller.roles)
+    return refusal(error)
+
+
 @router.post(
     "/instances",
     operation_id="create_instance",
@@ -106,7 +120,10 @@ async def create_instance(request: Request, caller: Creator, service: Served) ->
     chart, id, key = _chart(service, body.get("chart")), body.get("id"), reading.idempotency_key(request)
     if id is None:  # a key belongs to one instance, so a retry must arrive at the same id
         id = str(uuid.uuid5(_KEYED_IDS, json.dumps([caller.actor, key])) if key else uuid.uuid4())
-    receipt = await service.store.create(chart, id, body.get("data"), actor=caller.actor, key=key)
+    try:
+        receipt = await service.store.create(chart, id, body.get("data"), actor=caller.actor, key=key)
+    except Refused as error:
+        raise await service.store._run(functools.partial(_not_created, service, caller, id, error)) from None
     headers = etag(receipt.version) | {"Location": path_of(request, receipt.id)}
     return json_response(shapes.fields(shapes.Receipt, receipt), 201, headers)
 
@@ -114,8 +131,11 @@ async def create_instance(request: Request, caller: Creator, service: Served) ->
 @router.get(
     "/instances", operation_id="list_instances", response_model=shapes.Instances, responses=shapes.problems()
 )
-async def list_instances(_: Reader, service: Served, filters: Annotated[Filters, Depends()]) -> Response:
+async def list_instances(
+    request: Request, _: Reader, service: Served, filters: Annotated[Filters, Depends()]
+) -> Response:
     """A page of instances: by id or, with `state`, the longest waiting of each chart first."""
+    reading.check_query(request, vars(filters))
 
     def respond() -> Response:
         instances, following = filters.page(service.store.sync)
@@ -180,12 +200,14 @@ async def send_event(id: Id, request: Request, caller: Sender, service: Served) 
 )
 async def get_history(
     id: Id,
+    request: Request,
     _: Reader,
     service: Served,
     limit: Limit = 100,
     cursor: Annotated[str, Query(pattern="^[0-9]{0,15}$", description="The `next` of the page before.")] = "",
 ) -> Response:
     """The journal, oldest first, refusals included."""
+    reading.check_query(request, ("limit", "cursor"))
     after, most = int(cursor or 0), min(limit, _MAX_PAGE)
 
     def respond() -> Response:

@@ -33,7 +33,7 @@ class _Application(FastAPI):
     def openapi(self) -> dict[str, Any]:
         document = super().openapi()
         document["components"]["schemas"]["Problem"] = PROBLEM_SCHEMA
-        if names := list(self.state.statechart.charts):
+        if names := list(self.state.statechart_service.charts):
             body = document["paths"]["/instances"]["post"]["requestBody"]["content"]["application/json"]
             body["schema"]["properties"]["chart"]["enum"] = names
             body["schema"]["required"] = ["chart"] if len(names) > 1 else []
@@ -90,7 +90,7 @@ def create_app(
         docs_url=None,
         redoc_url=None,
     )
-    app.state.statechart = Service(awaited, served, authenticate, max_body, age)
+    app.state.statechart_service = Service(awaited, served, authenticate, max_body, age)
     app.router.routes += [*_api.router.routes, *_page.router.routes]
     for kind in (Rejected, Error, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _answer)

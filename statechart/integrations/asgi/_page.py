@@ -100,7 +100,7 @@ def _render(request: Request, template: str, status: int = 200, **values: Any) -
     def link(page: str, **query: Any) -> str:
         return f"{base}/{page}?{urlencode({k: v for k, v in query.items() if v is not None})}".rstrip("?")
 
-    now = float(request.app.state.statechart.store.sync._context.clock())
+    now = float(request.app.state.statechart_service.store.sync._context.clock())
     text = _templates.get_template(template).render(style=_STYLE, link=link, now=now, **values)
     return Response(text.encode(errors="backslashreplace"), status, _HEADERS, "text/html")
 

@@ -8,10 +8,11 @@ import contextlib
 import json
 import math
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from typing import Any
 
 from fastapi import Request
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
 from statechart._errors import UsageError, nearest
@@ -22,6 +23,8 @@ from statechart.integrations.asgi._problems import Rejected
 NO_VERSION = 0  # no instance has it, so it is always stale
 
 _DRAIN_SECONDS = 5
+_QUICK_BYTES = 16 * 1024  # a body of this size is parsed in about a millisecond
+_OTHER_PAGING = ("offset", "page", "after")
 _HEADER_FOR = {"key": "Idempotency-Key", "idempotency_key": "Idempotency-Key", "expected_version": "If-Match"}
 
 
@@ -86,6 +89,10 @@ async def read_body(request: Request, limit: int, fields: tuple[str, ...]) -> di
     except ClientDisconnect:
         raise malformed("the body was cut short") from None
     _check_type(request)
+    return _parsed(raw, fields) if len(raw) <= _QUICK_BYTES else await run_in_threadpool(_parsed, raw, fields)
+
+
+def _parsed(raw: bytes, fields: tuple[str, ...]) -> dict[str, Any]:
     try:
         body = json.loads(raw, parse_float=_finite, parse_constant=_finite, object_pairs_hook=_unambiguous)
     except RecursionError:
@@ -94,13 +101,29 @@ async def read_body(request: Request, limit: int, fields: tuple[str, ...]) -> di
         raise malformed(f"the body is not JSON: {str(error).partition('; use sys.')[0]}") from None
     if not isinstance(body, dict):
         raise invalid(f"the body must be an object with {', '.join(fields)}")
-    absent = [field for field in fields if field not in body]
     for name in _HEADER_FOR.keys() & body.keys():
         raise invalid(f"{name!r} does not go in the body: send the header {_HEADER_FOR[name]}")
-    for name in sorted(body.keys() - set(fields))[:20]:
-        if meant := nearest(name, absent, 0.75):
-            raise invalid(f"the body has {name[:80]!r}: did you mean {meant!r}?")
+    if slip := _near_miss(body, fields):
+        raise invalid(f"the body has {slip}")
     return body
+
+
+def _near_miss(given: Collection[str], known: Collection[str]) -> str | None:
+    absent = [name for name in known if name not in given]
+    for name in sorted(set(given) - set(known))[:20]:
+        if meant := nearest(name, absent, 0.75):
+            return f"{name[:80]!r}: did you mean {meant!r}?"
+    return None
+
+
+def check_query(request: Request, known: Collection[str]) -> None:
+    """Ignored, a misspelt filter would give every instance, and an offset the first page for ever."""
+    given = request.query_params
+    if slip := _near_miss(given, known):
+        raise malformed(f"the query has {slip}")
+    for name in _OTHER_PAGING:
+        if name in given and "cursor" not in given:
+            raise malformed(f"there is no {name!r}: pass the `next` of the page before as `cursor`")
 
 
 def idempotency_key(request: Request) -> str | None:
