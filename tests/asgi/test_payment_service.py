@@ -80,6 +80,21 @@ def test_its_rows_and_the_step_stand_or_fall_together(service, url):
     )
 
 
+def test_only_a_notice_of_what_was_ordered_pays(service, url):
+    store, client = service
+    pay(client, "p")
+    around = {"event": "webhook", "data": {"code": "00"}}
+    for caller in (SHOP, PROVIDER):
+        problem(client.post("/lifecycle/instances/p/events", json=around, headers=caller), 403, "forbidden")
+    for number, (sum, state) in enumerate(
+        [({"amount": 1}, "processing"), ({"currency": "JPY"}, "processing"), ({"amount": 100}, "succeeded")]
+    ):
+        notice = {"id": f"e{number}", "payment": "p", "code": "00", **sum}
+        assert client.post("/webhooks/provider", json=notice, headers=PROVIDER).text == "[accepted]"
+        assert store.get("p").states == {state}
+    assert sql(url, "SELECT * FROM notices") == [("p", "00")]
+
+
 def test_64_clients_get_no_5xx_and_lose_no_event(service, url):
     """Four clients share each payment. All order it, repeat its webhook, and send a late one of their own."""
     store, client = service
