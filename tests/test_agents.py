@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import statechart
 from statechart.integrations.agents import Toolset
+from statechart.integrations.asyncio import AsyncStore
 from tests.databases import raw_connection
 from tests.helpers import ROOT, chart
 
@@ -315,3 +316,8 @@ def test_it_needs_no_extra():
     script = "import sys, statechart.integrations.agents; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert {"jsonschema", "pydantic", "asyncio"}.isdisjoint(loaded.split())
+
+
+def test_an_awaited_store_is_answered_with_what_to_pass():
+    with statechart.connect(":memory:") as store, pytest.raises(statechart.UsageError, match=r"its \.sync"):
+        Toolset(AsyncStore(store), "t")

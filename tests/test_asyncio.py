@@ -7,6 +7,7 @@ import inspect
 import subprocess
 import sys
 import threading
+from datetime import timedelta
 
 import pytest
 from sqlalchemy import make_url
@@ -257,6 +258,11 @@ def test_a_wait_that_cannot_end_well_says_why(store):
         await store.create(ORDER, "a")
         with pytest.raises(TimeoutError, match="'a' did not reach paid"):
             await store.wait_for("a", "paid", timeout=0.05)
+        with pytest.raises(TimeoutError):
+            await store.wait_for("a", "paid", timeout=timedelta(0))
+        for timeout in ("1", float("nan")):
+            with pytest.raises(statechart.UsageError, match="timeout must be"):
+                await store.wait_for("a", "paid", timeout=timeout)
         with pytest.raises(statechart.UsageError, match="did you mean 'paid'"):
             await store.wait_for("a", "open", "piad")
         with pytest.raises(statechart.UsageError, match="argument of its own"):

@@ -7,10 +7,12 @@ import contextlib
 import contextvars
 import functools
 import itertools
+import math
 import os
 import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from datetime import timedelta
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from statechart._errors import Error, UsageError
@@ -149,7 +151,7 @@ class AsyncStore:
         return await asyncio.wrap_future(pool.submit(context.run, lambda: _with_chart(work())))
 
     async def wait_for(
-        self, id: str, *states: str, timeout: float | None = None, poll: float = 0.25
+        self, id: str, *states: str, timeout: timedelta | float | None = None, poll: float = 0.25
     ) -> Instance:
         """The instance once it is in one of `states`, which may be ancestors, or with none given once it is done.
 
@@ -157,6 +159,10 @@ class AsyncStore:
         Steps through this store are seen at once, and others within `poll` seconds. Raises `NeverReached` if it
         finishes elsewhere, and `TimeoutError` after `timeout` seconds.
         """
+        if isinstance(timeout, timedelta):
+            timeout = timeout.total_seconds()
+        if timeout is not None and (not isinstance(timeout, int | float) or math.isnan(timeout)):
+            raise UsageError(f"timeout must be a timedelta, seconds or None, not {timeout!r}")
         if not (isinstance(poll, int | float) and poll > 0):
             raise UsageError(f"poll must be seconds above 0, not {poll!r}")
         if not all(isinstance(state, str) for state in states):

@@ -83,7 +83,10 @@ class Toolset:
         connection: Any = None,
     ) -> None:
         if not isinstance(store, Store):
-            raise UsageError(f"a toolset needs a store from statechart.connect(), not {type(store).__name__}")
+            hint = ": pass its .sync" if isinstance(getattr(store, "sync", None), Store) else ""
+            raise UsageError(
+                f"a toolset needs a store from statechart.connect(), not {type(store).__name__}{hint}"
+            )
         self._store, self._id = store, id
         self._actor = None if actor is None else check_text(actor, "the actor")
         self._roles = check_roles(roles)
