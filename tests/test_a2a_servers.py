@@ -206,6 +206,18 @@ def test_ours_refuses_and_journals_the_write(connect):
     assert journal(connect(), id) == [("work", None), ("cancel", None), ("work", "terminal")]
 
 
+def test_an_executor_is_refused_after_an_end_that_the_host_wrote(store):
+    async def scenario():
+        async with Server(store) as server:
+            id, rest = await server.start("working wait working")
+            store.send(id, "complete")
+            server.agent.go.set()
+            assert [told(response) async for response in rest] == ["completed"]
+            assert journal(store, id) == [("work", None), ("complete", None), ("work", "terminal")]
+
+    run(scenario())
+
+
 def test_two_servers_share_tasks_and_their_streams(connect):
     async def scenario():
         async with Server(connect()) as one, Server(connect()) as two:
