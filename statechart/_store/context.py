@@ -29,18 +29,18 @@ _CONTEXT_BYTES = 350 * 1024  # of an ECMAScript context with our runtime in it
 class Telemetry(Protocol):
     """Tracing and metrics, as the store sees them. `integrations.opentelemetry` has it."""
 
-    def step(
+    def _step(
         self, kind: str, instance: str, event: str | None, trace: str | None
     ) -> AbstractContextManager[Any]:
-        """Surrounds one attempt at a step. `trace` is a `carrier` to continue, in place of the current trace."""
+        """Surrounds one attempt at a step. `trace` is a `_carrier` to continue, in place of the current trace."""
 
-    def recorded(self, entry: Entry) -> None:
-        """Called within `step`, as the entry is written."""
+    def _recorded(self, entry: Entry) -> None:
+        """Called within `_step`, as the entry is written."""
 
-    def carrier(self) -> str | None:
+    def _carrier(self) -> str | None:
         """The current trace as text, which is stored with each message."""
 
-    def handler(self, function: Callable[[Message], Any], trace: str | None) -> Callable[[Message], Any]:
+    def _handler(self, function: Callable[[Message], Any], trace: str | None) -> Callable[[Message], Any]:
         """A handler, plain or async, wrapped in a span."""
 
 

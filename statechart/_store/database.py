@@ -16,6 +16,10 @@ Row = tuple[Any, ...]
 Run = Callable[[str, Sequence[Any]], Any]  # executes a statement with ? placeholders, and gives a cursor
 
 
+class Closed(UsageError):
+    """The store was used after `close`. Unlike other misuse, that is never the fault of a server's client."""
+
+
 class CommitUnknown(StoreError):
     """The connection was lost during the commit, which may or may not have happened."""
 
@@ -160,7 +164,7 @@ class Database(ABC):
 
     def acquire(self, write: bool) -> tuple[Any, Run]:
         if self.closed:
-            raise UsageError("the store is closed")
+            raise Closed("the store is closed")
         if self._process != os.getpid():
             self._inherited += self._idle  # the parent's: to use or even close them would break them there
             self._reset()

@@ -119,7 +119,7 @@ class Gate:
 
     def span(self, kind: str, event: str | None) -> contextlib.AbstractContextManager[Any]:
         telemetry = self.context.telemetry
-        return _UNTRACED if telemetry is None else telemetry.step(kind, self.row.id, event, self.trace)
+        return _UNTRACED if telemetry is None else telemetry._step(kind, self.row.id, event, self.trace)
 
     # The ways in.
 
@@ -348,7 +348,7 @@ class Gate:
         if context.listeners or context.telemetry:
             entry = line.entry(row.name, step)
             if context.telemetry:
-                context.telemetry.recorded(entry)
+                context.telemetry._recorded(entry)
             self.transaction.committed.append(lambda: context.announce(entry))
 
     def note(self, cause: Cause, refused: str | None = None) -> frozenset[str]:

@@ -82,7 +82,7 @@ def write(context: Context, transaction: Transaction, row: InstanceRow, step: St
     for id in step._cancelled:
         if not transaction.change("DELETE FROM statechart_outbox WHERE id = ? AND status = 'pending'", [id]):
             update(transaction, id, cancelled=1)
-    trace = context.telemetry.carrier() if context.telemetry else None
+    trace = context.telemetry._carrier() if context.telemetry else None
     for place, m in enumerate(step.messages):
         fields = (
             m.id,

@@ -219,7 +219,7 @@ class Worker:
             return _Known(Outcome("failed", error=str(error)))
         handler, telemetry = self._handler(row), self._context.telemetry
         if telemetry is not None:
-            handler = dataclasses.replace(handler, function=telemetry.handler(handler.function, row.trace))
+            handler = dataclasses.replace(handler, function=telemetry._handler(handler.function, row.trace))
         return Attempt(handler, message, _RESULT_LIMITS, self._wake, self._loop)
 
     def _record(self, row: OutboxRow, outcome: Outcome) -> None:

@@ -85,7 +85,7 @@ class Telemetry:
             span.record_exception(error)
 
     @contextlib.contextmanager
-    def step(self, kind: str, instance: str, event: str | None, trace: str | None) -> Iterator[None]:
+    def _step(self, kind: str, instance: str, event: str | None, trace: str | None) -> Iterator[None]:
         """Called by the store, around one attempt at a step."""
         attributes = {"statechart.instance": instance, "statechart.outcome": "unchanged"}
         with self._tracer.start_as_current_span(
@@ -108,7 +108,7 @@ class Telemetry:
             finally:
                 _step_span.reset(token)
 
-    def recorded(self, entry: Entry) -> None:
+    def _recorded(self, entry: Entry) -> None:
         """Called by the store, as it writes to the journal."""
         if entry.kind == "settle":  # a note, and no step
             return
@@ -139,13 +139,13 @@ class Telemetry:
             if entry.actor is not None:
                 span.set_attribute("statechart.actor", entry.actor)
 
-    def carrier(self) -> str | None:
+    def _carrier(self) -> str | None:
         """Called by the store. The current trace, as W3C's traceparent and then, after a space, tracestate."""
         headers: dict[str, str] = {}
         _PROPAGATOR.inject(headers)
         return " ".join(headers[name] for name in ("traceparent", "tracestate") if name in headers) or None
 
-    def handler(self, function: Callable[[Message], Any], trace: str | None) -> Callable[[Message], Any]:
+    def _handler(self, function: Callable[[Message], Any], trace: str | None) -> Callable[[Message], Any]:
         """Called by a worker. The handler, in a span below that of the step which sent its message."""
 
         def traced(message: Message) -> Any:

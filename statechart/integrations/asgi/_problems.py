@@ -11,10 +11,10 @@ from typing import Any
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
-from starlette.routing import Mount
 
 from statechart._errors import Error, NotFound, Refused, StepFailed, StoreError, UsageError, printable
 from statechart._reporting import logger, summary
+from statechart._store.database import Closed
 from statechart._values import jsonable
 
 PROBLEM = "application/problem+json"
@@ -76,13 +76,6 @@ def _failure(request: Request, error: StepFailed) -> Rejected:
     return Rejected(422, "step_failed", error.cause, None, limit=error.limit, line=error.line, **place)
 
 
-def _store_is_closed(request: Request) -> bool:
-    """The one misuse that is not the client's. For a host's own route, the store is that of what it mounted."""
-    apps = [request.app, *(route.app for route in request.app.routes if isinstance(route, Mount))]
-    services = (getattr(getattr(app, "state", None), "statechart_service", None) for app in apps)
-    return any(service.closed for service in services if service is not None)
-
-
 def explain(request: Request, error: Exception) -> Rejected:
     match error:
         case Rejected():
@@ -93,7 +86,7 @@ def explain(request: Request, error: Exception) -> Rejected:
             return Rejected(404, "not_found", str(error))
         case StepFailed():
             return _failure(request, error)
-        case UsageError() if not _store_is_closed(request):
+        case UsageError() if not isinstance(error, Closed):
             return Rejected(422, "invalid_request", str(error))
         case RequestValidationError():
             faults = (f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())

@@ -58,10 +58,6 @@ class Service:
     max_body: int
     stuck_after: float
 
-    @property
-    def closed(self) -> bool:
-        return self.store.sync._context.database.closed
-
 
 async def _service(request: Request) -> Service:
     service: Service = request.app.state.statechart_service
