@@ -172,7 +172,16 @@
     },
     globalScript: (text, names) => () => { part("origins").runGlobalScript(text, names); },
     dump: (lenient) => () => reply("v", part("encode").dump(lenient)),
-    load: (migrating) => (text) => { part("decode").load(parse(text), migrating); },
+    load: (migrating) => (text) => {
+      const record = parse(text), { variables } = record;
+      // Plain JSON needs no decoder, and compiling that is a fifth of the cost of a restore.
+      const plain = !migrating && keys(record).length === 1 && !text.includes('"$"');
+      if (!plain || parts.origins || !declared.every((key) => builtins.Object.hasOwn(variables, key))) {
+        part("decode").load(record, migrating);
+      } else {
+        for (const key of keys(variables)) self.define(key, variables[key]);
+      }
+    },
   };
 
   return function (number, source, argument, now, newEvent, newActive) {

@@ -123,7 +123,7 @@ class Content:
     def text(self, text: model.Text, blanks: tuple[object, ...] = ()) -> Callable[[Session], str | None]:
         """An attribute, or its dynamic twin, which must give a string or one of `blanks`, which stand for none."""
         if not isinstance(text, Expression):
-            return lambda session: text
+            return _absent if text is None else lambda session: text
         evaluate = self.value(text)
 
         def get(session: Session) -> str | None:
@@ -142,6 +142,8 @@ class Content:
         parts = [(name, self.value(expression)) for name, expression in payload.params]
         if payload.content is not None:
             parts.append((None, self.value(payload.content)))
+        if not parts:
+            return _no_payload
 
         def pack(session: Session) -> Packed:
             content, pairs = None, []
@@ -195,7 +197,7 @@ class Content:
             case model.Foreach():
                 return self._foreach(action)
         assert isinstance(action, model.Send)
-        return sending.compile_send(self, action)
+        return sending.Sender(self, action)
 
     def _if(self, action: model.If) -> Action:
         branches = []
@@ -233,6 +235,15 @@ class Content:
                 iterator.close()
 
         return loop
+
+
+# Shared, since every object that a large chart keeps makes the garbage collector's passes longer.
+def _absent(session: Session) -> None:
+    return None
+
+
+def _no_payload(session: Session) -> Packed:
+    return Packed(None, [])
 
 
 def _bookkeeping(action: Action, state: State) -> Code:

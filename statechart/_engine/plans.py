@@ -143,6 +143,8 @@ class Plans:
         self._configurations: dict[str, Configuration] = {}
         # Those that point to others. A machine may hold one that is no longer interned, and go on filling it.
         self._filled: set[Configuration] = set()
+        # Chains and entries recur in other configurations only if there are regions to differ in.
+        self._has_regions = any(state.kind == "parallel" for state in self.states)
         self._chains: dict[tuple[State, str], tuple[Candidate, ...]] = {}
         self._domains: dict[Transition, State | None] = {}
         self._entries: dict[Transition, _Entry] = {}
@@ -162,7 +164,7 @@ class Plans:
     def configuration(self, atomics: str) -> Configuration:
         found = self._configurations.get(atomics)
         if found is None:
-            self._grow(2 + len(atomics) // 100)
+            self._grow(2 + len(atomics) // 5)  # more than it takes, so that wide charts keep few
             found = Configuration(atomics, self.states)
             if len(atomics) == 1:
                 state = self.states[ord(atomics)]
@@ -184,8 +186,10 @@ class Plans:
             for state in self._affected(configuration, matched):
                 chain = self._chains.get((state, matched[0]))
                 if chain is None:
-                    chain = self._chains[state, matched[0]] = self._chain(state, matched)
-                    self._grow(1)
+                    chain = self._chain(state, matched)
+                    if self._has_regions:
+                        self._chains[state, matched[0]] = chain
+                        self._grow(1)
                 if chain:
                     chains.append(chain)
             self._grow(2 + len(chains) // 20)
@@ -311,7 +315,7 @@ class Plans:
         uses = recall.uses
         found = EntrySet(recall).compute(transition, domain)
         entry = self._entering(found, filter(domain.contains, found.states_to_enter))
-        if recall.uses == uses:
+        if self._has_regions and recall.uses == uses:
             self._entries[transition] = entry
             self._grow(1 + len(entry.states) // 2)
         return entry

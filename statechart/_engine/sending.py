@@ -15,7 +15,7 @@ from statechart._events import HTTP_PROCESSOR, SCXML_PROCESSOR, Event, check_nam
 from statechart._values import UNDEFINED, jsonable
 
 if TYPE_CHECKING:
-    from statechart._engine.content import Action, Content
+    from statechart._engine.content import Content
     from statechart._engine.session import Session
 
 _TYPES = {
@@ -83,18 +83,24 @@ def _field_value(text: str) -> Any:
     return text if type(value) is str else value
 
 
-def compile_send(content: Content, send: model.Send) -> Action:
-    event, target, kind = map(content.text, (send.event, send.target, send.type))
-    delay = content.text(send.delay, blanks=(0,))
-    payload = content.payload(send.payload)
-    store_id = content.language.setter(send.idlocation) if send.idlocation else None
+class Sender:
+    """One `<send>`, compiled into an action."""
 
-    def evaluate(session: Session, sendid: str | None) -> tuple[Outgoing, float]:
-        processor = kind(session)
+    __slots__ = ("delay", "event", "kind", "payload", "send", "store_id", "target")
+
+    def __init__(self, content: Content, send: model.Send) -> None:
+        self.send = send
+        self.event, self.target, self.kind = map(content.text, (send.event, send.target, send.type))
+        self.delay = content.text(send.delay, blanks=(0,))
+        self.payload = content.payload(send.payload)
+        self.store_id = content.language.setter(send.idlocation) if send.idlocation else None
+
+    def _evaluate(self, session: Session, sendid: str | None) -> tuple[Outgoing, float]:
+        processor = self.kind(session)
         if processor not in _TYPES:
             raise EvaluationError(f"unsupported <send> type {processor!r}")
-        name, where, wait = event(session), target(session), delay(session)
-        data, pairs = payload(session)
+        name, where, wait = self.event(session), self.target(session), self.delay(session)
+        data, pairs = self.payload(session)
         raw = None
         if _TYPES[processor] == "http":
             fields = [_form([("_scxmleventname", name)] if name else []), _form(pairs)]
@@ -106,26 +112,24 @@ def compile_send(content: Content, send: model.Send) -> Action:
         name = check_name(name or (where if _TYPES[processor] == "outbox" else None))
         return Outgoing(_TYPES[processor], where, name, data, sendid, raw), parse_delay(wait) if wait else 0
 
-    def action(scope: Any, session: Session) -> None:
-        instance, sendid = session.instance, send.id
+    def __call__(self, scope: Any, session: Session) -> None:
+        instance, sendid = session.instance, self.send.id
         try:
-            if store_id:
+            if self.store_id:
                 sendid = f"send.{instance.next_number()}"
-                store_id(scope, sendid)
-            outgoing, seconds = evaluate(session, sendid)
+                self.store_id(scope, sendid)
+            outgoing, seconds = self._evaluate(session, sendid)
             _check_target(session, outgoing, seconds)
             if seconds:
                 instance.schedule(session, outgoing, seconds)
             else:
                 dispatch(session, outgoing)
         except Exception as error:
-            fault = error if isinstance(error, Fault) else Fault(error, send)
+            fault = error if isinstance(error, Fault) else Fault(error, self.send)
             if isinstance(error, Unreachable):
                 fault.event = "error.communication"
             fault.sendid = sendid or f"send.{instance.next_number()}"
             raise fault from None
-
-    return action
 
 
 def _check_target(session: Session, outgoing: Outgoing, seconds: float) -> None:
