@@ -57,7 +57,7 @@ def _print(report: Report) -> None:
 def main(parts: tuple[str, ...], quick: bool, picture: Path | None) -> None:
     """Run PARTS, or all of them. Exits with 1 if a target is missed."""
     logging.disable(logging.WARNING)  # some peers log each step
-    report = Report(0.1, 3, 0.1) if quick else Report(0.25, 9, 1)
+    report = Report(0.1, 3, 0.1) if quick else Report(0.15, 15, 1)
     for name in parts or PARTS:
         click.echo(f"measuring {name}...", err=True)
         try:

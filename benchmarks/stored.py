@@ -94,14 +94,16 @@ def bare(url: str, prefix: str = "") -> Contender:
     update = f"UPDATE {prefix}bare SET version = {mark}, body = {mark} WHERE id = {mark} AND version = {mark}"
     insert = f"INSERT INTO {prefix}log VALUES ({mark}, {mark}, {mark})"
 
+    reader, updater, inserter = (connection.cursor() for _ in range(3))  # faster in psycopg than sharing one
+
     def run(start: int, stop: int) -> None:
         for n in range(start, stop):
             id = str(n % INSTANCES)
             cursor.execute(begin)
-            version, text = cursor.execute(read, (id,)).fetchone()
-            cursor.execute(update, (version + 1, text, id, version))
-            cursor.execute(insert, (id, version + 1, "next"))
-            cursor.execute("COMMIT")
+            version, text = reader.execute(read, (id,)).fetchone()
+            updater.execute(update, (version + 1, text, id, version))
+            inserter.execute(insert, (id, version + 1, "next"))
+            connection.commit()
 
     return Contender(run)
 

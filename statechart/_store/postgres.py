@@ -15,6 +15,8 @@ from statechart._errors import Error, StoreError, UsageError, require
 from statechart._store.database import CommitUnknown, Database, Run, Transaction
 
 _CHANNEL = "statechart"
+_CURSORS = 8
+_IN_ERROR = 3  # libpq's status of a transaction in which a statement failed
 # SQLSTATE classes: connection, rollback, resources, lock, operator intervention, system.
 _PASSING = ("08", "40", "53", "55P03", "57", "58", "25006")
 
@@ -36,13 +38,20 @@ def _utf8_loader() -> type:
 
 
 def runner(connection: Any) -> Run:
-    """On a cursor of our own, whatever factories the connection has."""
+    """On cursors of our own, whatever factories the connection has."""
     psycopg = require("psycopg", "postgres")
-    cursor = psycopg.Cursor(connection, row_factory=psycopg.rows.tuple_row)
-    if connection.pgconn.parameter_status(b"client_encoding") == b"SQL_ASCII":
-        cursor.adapters.register_loader("text", _utf8_loader())  # psycopg writes UTF-8 there, but reads bytes
+
+    @functools.lru_cache(_CURSORS)
+    def cursor_for(sql: str) -> Any:  # a cursor keeps its adapters only while it repeats one statement
+        cursor = psycopg.Cursor(connection, row_factory=psycopg.rows.tuple_row)
+        if connection.pgconn.parameter_status(b"client_encoding") == b"SQL_ASCII":
+            cursor.adapters.register_loader("text", _utf8_loader())  # psycopg would read bytes there
+        return cursor
+
     return lambda sql, parameters: (
-        cursor.execute(with_percents(sql), parameters) if parameters else cursor.execute(sql)
+        cursor_for(sql).execute(with_percents(sql), parameters)
+        if parameters
+        else cursor_for(sql).execute(sql)
     )
 
 
@@ -88,15 +97,15 @@ class Postgres(Database):
         run("BEGIN ISOLATION LEVEL READ COMMITTED" if write else "", ())
 
     def commit(self, connection: Any, run: Run) -> None:
+        if connection.pgconn.transaction_status == _IN_ERROR:
+            raise StoreError("the transaction had failed, and was rolled back", retry_safe=True)
         try:
-            status = run("COMMIT", ()).statusmessage
+            connection.commit()
         except self._psycopg.Error as error:
             if self.is_lost(connection):
                 message = "the connection was lost during the commit, which may or may not have happened"
                 raise CommitUnknown(message, retry_safe=False) from None
             raise self.explain(error) from None
-        if status != "COMMIT":
-            raise StoreError("the transaction had failed, and was rolled back", retry_safe=True)
 
     def uncommittable(self, connection: Any) -> AbstractContextManager[object]:
         block: AbstractContextManager[object] = connection.transaction()  # inside one, it is a savepoint

@@ -70,7 +70,7 @@ CREATE TABLE statechart_journal (
     detail TEXT,
     data TEXT,
     PRIMARY KEY (instance, number)
-) {clustered};
+);
 CREATE UNIQUE INDEX statechart_journal_keys ON statechart_journal (instance, key)
     WHERE key IS NOT NULL AND refused IS NULL;
 
@@ -123,14 +123,16 @@ _SQLITE_LISTED = """
 
 _SQLITE = [
     "CREATE VIEW statechart_moves (item, instance, name, chart) AS SELECT NULL, NULL, NULL, NULL WHERE 0",
-    f"""CREATE TRIGGER statechart_move INSTEAD OF INSERT ON statechart_moves BEGIN
-        DELETE FROM statechart_active WHERE NEW.chart IS NULL
-            AND state = {_STATE} AND name = NEW.name AND since = {_SINCE} AND instance = NEW.instance;
-        INSERT INTO statechart_active (state, name, since, instance)
-            SELECT coalesce(
+    f"""CREATE TRIGGER statechart_leave INSTEAD OF INSERT ON statechart_moves WHEN NEW.chart IS NULL BEGIN
+        DELETE FROM statechart_active
+        WHERE state = {_STATE} AND name = NEW.name AND since = {_SINCE} AND instance = NEW.instance;
+    END""",
+    f"""CREATE TRIGGER statechart_enter INSTEAD OF INSERT ON statechart_moves WHEN NEW.chart IS NOT NULL BEGIN
+        INSERT INTO statechart_active (state, name, since, instance) VALUES (
+            coalesce(
                 (SELECT state FROM statechart_states WHERE chart = NEW.chart AND state = {_STATE}),
-                RAISE(ABORT, '{_UNKNOWN}')), NEW.name, {_SINCE}, NEW.instance
-            WHERE NEW.chart IS NOT NULL;
+                RAISE(ABORT, '{_UNKNOWN}')),
+            NEW.name, {_SINCE}, NEW.instance);
     END""",
     f"""CREATE TRIGGER statechart_created AFTER INSERT ON statechart_instances BEGIN
         {_SOME};
@@ -215,7 +217,7 @@ _POSTGRES = [
     f"""CREATE FUNCTION statechart_derived() RETURNS trigger LANGUAGE plpgsql AS $$
     BEGIN RAISE check_violation USING MESSAGE = '{_DERIVED}'; END $$""",
     """CREATE TRIGGER statechart_derived BEFORE INSERT OR UPDATE OR DELETE ON statechart_active
-    FOR EACH ROW WHEN (pg_trigger_depth() = 0) EXECUTE FUNCTION statechart_derived()""",
+    FOR EACH STATEMENT WHEN (pg_trigger_depth() = 0) EXECUTE FUNCTION statechart_derived()""",
 ]
 
 # Names sort by their bytes in both databases, and spare room lets PostgreSQL update a row within its page.

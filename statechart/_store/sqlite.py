@@ -70,7 +70,10 @@ class Sqlite(Database):
                     time.sleep(0.001)  # switching to WAL fails without waiting
 
         try:
+            # A step changes a few bytes on each of six pages. This takes effect only in a new file.
+            run("PRAGMA page_size = 2048", ())
             run("PRAGMA journal_mode = WAL", ()).fetchall()
+            run("PRAGMA wal_autocheckpoint = 4000", ()).fetchall()
             run("PRAGMA synchronous = FULL", ())
             run("PRAGMA fullfsync = ON", ())  # on macOS, fsync alone does not reach the disk
         except BaseException:
