@@ -28,7 +28,7 @@ def _print_rates(rates: dict[str, dict[str, float]]) -> None:
     if rates:
         click.echo(f"\n| Events a second | {' | '.join(rates)} |\n|---|{'--:|' * len(rates)}")
     for who in engines:
-        cells = (f"{float(f'{found[who]:.3g}'):,.0f}" if who in found else "" for found in rates.values())
+        cells = (plot.rounded(found[who]) if who in found else "" for found in rates.values())
         click.echo(f"| {who} | {' | '.join(cells)} |")
 
 

@@ -5,6 +5,7 @@ Guards and actions are native Python functions wherever an engine takes them.
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable
 from typing import Any
@@ -41,12 +42,13 @@ def _outcome(work: Work, active: Any, read: Callable[[str], Any]) -> Outcome:
     return atomic & set(active), {name: read(name) for name in _VARIABLES if work.guarded}
 
 
-def ours(work: Work) -> Contender:
+def ours(work: Work, **sender: Any) -> Contender:
     machine = statechart.loads(work.source).start()
-    return _sending(work, machine.send, lambda: (set(machine.states), machine.data), keywords=False)
+    send = functools.partial(machine.send, **sender) if sender else machine.send
+    return _sending(work, send, lambda: (set(machine.states), machine.data), keywords=False)
 
 
-def tinyactors(work: Work) -> Contender:
+def tinyactors(work: Work, batch: int = 1) -> Contender:
     import tinyactors as library
 
     host = library.Host({"systemID": "benchmark"})
@@ -61,6 +63,12 @@ def tinyactors(work: Work) -> Contender:
             send(session, event, data)
             drive()  # until then the event is only queued
 
+    def run_batches(start: int, stop: int) -> None:
+        events = work.sequence(start, stop)
+        for first in range(0, len(events), batch):
+            host.send_many([(session, event, data, None) for event in events[first : first + batch]])
+            drive()
+
     def outcome() -> Outcome:
         found: dict[str, Any] = {}
         host.actor_state(lambda _, reply: found.update(reply), session=session)
@@ -68,7 +76,7 @@ def tinyactors(work: Work) -> Contender:
         drive()
         return _outcome(work, re.findall(r"\w+", str(found["value"])), lambda name: found["variables"][name])
 
-    return Contender(run, outcome)
+    return Contender(run if batch == 1 else run_batches, outcome)
 
 
 def python_statemachine(work: Work) -> Contender:

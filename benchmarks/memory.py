@@ -10,7 +10,12 @@ from benchmarks.work import random_regions, workload
 def measure(report: Report) -> None:
     names = ("flat", "nested", "parallel", "guarded", "guarded-ecmascript")
     for work in [*map(workload, names), random_regions()]:
-        contenders = {"statechart": engines.ours(work), "tinyactors": engines.tinyactors(work)}
+        contenders = {
+            "statechart": engines.ours(work),
+            "statechart, with actor and roles": engines.ours(work, actor="a", roles=["r"]),
+            "tinyactors": engines.tinyactors(work),
+            "tinyactors, 50 a call": engines.tinyactors(work, batch=50),
+        }
         ecmascript = work.name.endswith("ecmascript")
         if not ecmascript:
             contenders |= {name: make(work) for name, make in engines.PURE_PYTHON.items()}

@@ -5,6 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 
 
+def rounded(rate: float) -> str:
+    """To three figures, which is already more than a second run repeats."""
+    return f"{float(f'{rate:.3g}'):,.0f}"
+
+
 def draw(rates: dict[str, dict[str, float]], path: Path) -> None:
     import matplotlib
 
@@ -24,9 +29,7 @@ def draw(rates: dict[str, dict[str, float]], path: Path) -> None:
     for (axis,), (name, found) in zip(axes, races.items(), strict=True):
         names = sorted(found, key=found.__getitem__)
         colours = ["#1f5fbf" if who.startswith("statechart") else "#a9b1bc" for who in names]
-        axis.bar_label(
-            axis.barh(names, [found[who] for who in names], color=colours), fmt="{:,.0f}", padding=3
-        )
+        axis.bar_label(axis.barh(names, [found[who] for who in names], color=colours), fmt=rounded, padding=3)
         axis.set_title(name, loc="left", fontweight="bold", fontsize=9, pad=2)
         axis.set(xticks=[], xlim=(0, max(found.values()) * 1.14))
         axis.tick_params(length=0)
