@@ -35,9 +35,9 @@ class Event(NamedTuple):
     outside: bool = False  # sent by anyone but the chart itself, so subject to sc:roles
 
 
-def outside_event(name: str, data: Any) -> Event:
-    """An event from a sender with no name and no roles, made the quick way."""
-    return tuple.__new__(Event, (name, data, "external", None, None, None, None, None, (), None, True))
+def outside_event(name: str, data: Any, actor: str | None = None, roles: tuple[str, ...] = ()) -> Event:
+    """What a caller sends, made the quick way."""
+    return tuple.__new__(Event, (name, data, "external", None, None, None, None, actor, roles, None, True))
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,12 +107,12 @@ class Step:
     @property
     def entered(self) -> tuple[str, ...]:
         """The ids of the states entered, in order."""
-        return tuple(id for micro in self._microsteps if not micro.invoked for id in micro.entered)
+        return tuple([id for micro in self._microsteps if not micro.invoked for id in micro.entered])
 
     @property
     def exited(self) -> tuple[str, ...]:
         """The ids of the states exited, in order."""
-        return tuple(id for micro in self._microsteps if not micro.invoked for id in micro.exited)
+        return tuple([id for micro in self._microsteps if not micro.invoked for id in micro.exited])
 
     @property
     def errors(self) -> tuple[StepFailed, ...]:
@@ -148,7 +148,7 @@ def merged(steps: list[Step]) -> Step:
 
 def is_reserved(name: str) -> bool:
     """Whether only the platform may send an event of this name."""
-    return _RESERVED.match(name) is not None
+    return name.startswith(("done.", "error.")) and _RESERVED.match(name) is not None
 
 
 def check_text(value: object, what: str) -> str:
@@ -156,7 +156,7 @@ def check_text(value: object, what: str) -> str:
     if not isinstance(value, str) or not 0 < len(value) <= MAX_NAME or not value.isprintable():
         shown = printable(repr(value), 80)
         raise UsageError(f"{what} must be 1 to {MAX_NAME} printable characters, not {shown}")
-    return str.__str__(value)  # plain text, also from a member of an enum
+    return value if type(value) is str else str.__str__(value)  # plain text, also from a member of an enum
 
 
 def check_name(name: object) -> str:
@@ -169,11 +169,15 @@ def check_name(name: object) -> str:
 
 def check_roles(roles: Iterable[str] | None) -> tuple[str, ...]:
     """The sender's roles, sorted, so that a set gives the same step in every process."""
+    if roles is None:
+        return ()
+    if type(roles) is list and len(roles) == 1:  # the usual case, with nothing to sort
+        return (check_text(roles[0], "a role"),)
     if isinstance(roles, str):  # one role, never its letters
         roles = (roles,)
-    elif roles is not None and not isinstance(roles, Iterable):
+    elif not isinstance(roles, Iterable):
         raise UsageError(f"roles must be a list of names, not {type(roles).__name__}")
-    return tuple(sorted({check_text(role, "a role") for role in roles or ()}))
+    return tuple(sorted({check_text(role, "a role") for role in roles}))
 
 
 def parse_delay(text: object) -> float:

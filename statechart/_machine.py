@@ -77,7 +77,7 @@ class Machine:
             self._mailroom = Mailroom(
                 with_policies(handlers), http.handler if http else None, instance.limits
             )
-        self._plain = False  # a step needs nothing of this driver but the lock
+        self._plain = False  # a step needs nothing of this driver but the lock, unless a timer is due
         if http is not None:
             http.attach(self._receive, instance.id)
 
@@ -103,33 +103,34 @@ class Machine:
         What the timers did is part of the result, so that no message or error of theirs is lost.
         """
         with self._lock:
-            if not self._plain or actor is not None or roles is not None or type(event) is not str:
-                sender = None if actor is None else check_text(actor, "the actor")
-                data = admit(data, self._instance.limits)
-                return self._send(
-                    Event(check_name(event), data, actor=sender, roles=check_roles(roles), outside=True)
-                )
             instance = self._instance
-            root = instance.root
-            if data is None:
-                plan = root.configuration.shortcuts.get(event)
-                if plan is not None:
-                    root.configuration = plan.target
-                    return plan.step
-            else:
+            if actor is not None:
+                actor = check_text(actor, "the actor")
+            held = () if roles is None else check_roles(roles)
+            if data is not None:
                 data = copy(data, instance.limits, EVENT_DATA)
-            choice = root.configuration.choices.get(event)
-            reflex = choice.reflex if choice is not None else None
-            if reflex is None:
-                if choice is None or not event:
-                    check_name(event)
-                else:
-                    count_use(root, choice, event)
-            instance.now = self._clock()
+            if not self._plain or type(event) is not str:
+                return self._send(outside_event(check_name(event), data, actor, held), self._clock())
+            now = None
+            if instance.timers is not None:
+                now = self._clock()
+                if instance.timers.first().due <= now:
+                    return self._send(outside_event(check_name(event), data, actor, held), now)
+            root = instance.root
+            plan = root.configuration.shortcuts.get(event)
+            if plan is not None:
+                root.configuration = plan.target
+                return plan.step
+            choice, reflex = root.configuration.choices.get(event), None
+            if choice is None or not event:
+                check_name(event)
+            elif actor is None and not held and (reflex := choice.reflex) is None:
+                count_use(root, choice, event)
+            instance.now = self._clock() if now is None else now
             self._plain, self._trouble = False, _REENTERED
             try:
                 if reflex is None:
-                    step = instance.send(outside_event(event, data), instance.now)
+                    step = instance.send(outside_event(event, data, actor, held), instance.now)
                 else:
                     instance.meter.fuel = instance.limits.iterations
                     outcome = reflex.run(root.scope, data)
@@ -142,13 +143,13 @@ class Machine:
                 self._trouble = _ruined(error)
                 raise
             self._trouble = None
-            if step._logs or step._errors or instance.timers or root.invocations or not root.running:
+            if step._logs or step._errors or root.invocations or not root.running:
                 return self._after(step)
             self._plain = True
             return step
 
-    def _send(self, event: Event, session: int = 0) -> Step:
-        now = float(self._clock())
+    def _send(self, event: Event, now: float, session: int = 0) -> Step:
+        now = float(now)
         steps = self._fire(now)
         receiver = self._instance.session(session)
         step = NOT_TAKEN
@@ -167,7 +168,7 @@ class Machine:
                 raise Refused("reserved", event=event.name)
             if self._usable().session(session) is None:
                 raise NotFound(id)
-            self._send(event._replace(data=admit(event.data, self._instance.limits)), session)
+            self._send(event._replace(data=admit(event.data, self._instance.limits)), self._clock(), session)
 
     def _fire(self, now: float) -> list[Step]:
         steps, self._untold = list(self._untold), ()
@@ -229,7 +230,7 @@ class Machine:
 
     def _review(self) -> None:
         instance = self._instance
-        busy = instance.timers or instance.root.invocations or self._mailroom or self._waiters or self._untold
+        busy = instance.root.invocations or self._mailroom or self._waiters or self._untold
         self._plain = not (busy or instance.done or self._chart._may_refuse or self._trouble)
 
     def _usable(self) -> Instance:

@@ -1,4 +1,4 @@
-"""A fused choice does exactly what the session would have done."""
+"""A fused choice, and a machine's short way past its driver, do exactly what the session would have done."""
 
 from decimal import Decimal
 from unittest import mock
@@ -78,6 +78,51 @@ def test_fused_and_unfused_runs_are_the_same(datamodel, data):
     payload = st.sampled_from([None, {"k": 1}, {"k": 2}, {"k": Decimal("1.2345678901234567891")}, [1]])
     payloads = data.draw(st.lists(payload, min_size=10, max_size=16))
     assert trace(body, datamodel, payloads, hot=1) == trace(body, datamodel, payloads, hot=-1)
+
+
+TIMED = """<datamodel><data id="seen" expr="[]"/><data id="n" expr="0"/></datamodel>
+<state id="top">
+  <transition event="late" target="a"><assign location="seen" expr="seen + [now()]"/></transition>
+  <state id="a">
+    <transition event="go" target="b"/>
+    <transition event="wait"><send id="t" event="late" delay="3s"/></transition>
+  </state>
+  <state id="b">
+    <transition event="go" sc:roles="r" target="c"/>
+    <transition event="go" target="a"/>
+    <transition event="wait"><cancel sendid="t"/></transition>
+  </state>
+  <state id="c">
+    <transition event="go" cond="_event.actor == 'ann'" target="a"><assign location="n" expr="n + 1"/></transition>
+    <transition event="wait"><assign location="seen" expr="seen + [(_event.roles, _event.data)]"/></transition>
+  </state>
+</state>"""
+
+
+@settings(max_examples=150)
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from(["go", "go", "wait", "other"]),
+            st.sampled_from([None, {"k": 1}]),
+            st.sampled_from([None, "ann", "bo"]),
+            st.sampled_from([None, [], ["r"], ("x", "r"), ["x"]]),
+        ),
+        min_size=20,
+        max_size=40,
+    )
+)
+def test_senders_and_timers_fare_the_same_on_the_short_way(sends):
+    def run(**options):
+        readings = [0]  # one for each send, so that a second reading fails
+        machine = chart(TIMED, "python").start(clock=readings.pop, **options)
+        for second, (event, data, actor, roles) in enumerate(sends, 1):
+            readings[:] = [second]
+            step = machine.send(event, data, actor=actor, roles=roles)
+            yield bool(step), step.exited, step.entered, machine.states, machine.data, machine.next_due
+
+    with mock.patch.object(reflexes, "HOT", 1):
+        assert list(run()) == list(run(handlers={}))  # with handlers, every send takes the long way
 
 
 @pytest.mark.parametrize("datamodel", ["python", "ecmascript"])

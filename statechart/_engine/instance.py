@@ -296,6 +296,8 @@ class Instance:
     # Questions between steps.
 
     def session(self, number: int) -> Session | None:
+        if not number:
+            return self.root if self.root.running else None
         return next((s for s in self.root.family() if s.number == number and s.running), None)
 
     def allowed(self, roles: Iterable[str]) -> list[str]:
