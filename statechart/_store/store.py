@@ -66,9 +66,7 @@ class _Send(NamedTuple):
         expected_version: int | None = None,
         lamport: int | None = None,
     ) -> _Send:
-        sent = outside_event(check_name(event), data)
-        if actor is not None or roles is not None:
-            sent = sent._replace(actor=_optional(actor, "the actor"), roles=check_roles(roles))
+        sent = outside_event(check_name(event), data, _optional(actor, "the actor"), check_roles(roles))
         return cls(
             check_text(id, "an instance's id"),
             sent,
