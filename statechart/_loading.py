@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import inspect
 import math
 import os
 import posixpath
@@ -81,7 +82,7 @@ class Chart:
         given = initial_data(self._program, data)
         token = os.urandom(32).hex()
         instance = Instance(
-            self._program, token[:32], token[32:], _time(clock), http.location if http else None
+            self._program, token[:32], token[32:], read_clock(clock), http.location if http else None
         )
         return Machine(self, instance, clock, handlers, http)._start(given)
 
@@ -96,7 +97,7 @@ class Chart:
     ) -> Machine:
         """Continue from `Machine.snapshot()`. Nothing runs, not even an overdue timer, until it is next used."""
         record = snapshot.parse(snapshot_text, self._program.options.limits)
-        instance = snapshot.restore(self._program, self._fingerprint, record, _time(clock))
+        instance = snapshot.restore(self._program, self._fingerprint, record, read_clock(clock))
         return Machine(self, instance, clock, handlers, http)._resume(record)
 
     def __repr__(self) -> str:
@@ -111,7 +112,7 @@ class Chart:
 _TEXT = "<string>"
 
 
-def _time(clock: Callable[[], float]) -> float:
+def read_clock(clock: Callable[[], float]) -> float:
     now: Any = clock() if callable(clock) else None
     if not (hasattr(now, "__float__") and math.isfinite(now)):
         raise UsageError("clock must be a function that gives epoch seconds as a number, such as time.time")
@@ -218,6 +219,8 @@ def _options(mode: str, trusted: bool, functions: Functions | None, limits: Limi
             or name in SYSTEM_VARIABLES
         ):
             raise UsageError(f"functions maps new names to callables, unlike {name!r}: {function!r}")
+        if inspect.iscoroutinefunction(function):
+            raise UsageError(f"the function {name!r} is async, but a step cannot wait: make it a handler")
     return Options(trusted is True, dict(functions or {}), limits or Limits())
 
 

@@ -126,7 +126,7 @@ class Machine:
                 check_name(event)
             elif actor is None and not held and (reflex := choice.reflex) is None:
                 count_use(root, choice, event)
-            instance.now = self._clock() if now is None else now
+            instance.now = float(self._clock() if now is None else now)
             self._plain, self._trouble = False, _REENTERED
             try:
                 if reflex is None:

@@ -1,10 +1,11 @@
 """Missing guards, mistyped guards and broken guards."""
 
 import logging
+from xml.sax.saxutils import quoteattr
 
 import pytest
 
-from statechart import ChartError, Refused, StepFailed
+from statechart import ChartError, Refused, StepFailed, UsageError
 from tests.helpers import chart, scxml
 
 every_model = pytest.mark.parametrize("datamodel", ["python", "ecmascript", "null"])
@@ -177,3 +178,57 @@ def test_an_error_that_the_chart_handles_is_not_reported(datamodel):
     machine = chart(BROKEN.format("careful"), datamodel).start()
     assert machine.send("go").errors == ()
     assert machine.done
+
+
+def guarded_by(cond, datamodel, extra="", **options):
+    body = f'{extra}<state><transition event="go" cond={quoteattr(cond)} target="b"/></state><final id="b"/>'
+    return chart(body, datamodel, **options)
+
+
+@pytest.mark.parametrize(
+    ("datamodel", "extra", "cond", "hint"),
+    [
+        ("python", "", "hosted", "call it: hosted()"),
+        ("python", "", "1 > 0 and not (hosted)", "call it: hosted()"),
+        ("python", "<script>def ok():\n  return False</script>", "ok or False", "call it: ok()"),
+        ("python", '<datamodel><data id="ok" expr="lambda: False"/></datamodel>', "ok", "call it: ok()"),
+        ("ecmascript", "<script>function ok() { return false }</script>", "ok", "call it: ok()"),
+        ("ecmascript", "<script>const ok = (a, b) => false</script>", "1 && (ok || 0);", "call it: ok()"),
+        ("ecmascript", "<script>async function ok() { return false }</script>", "ok()", "cannot wait"),
+        ("ecmascript", '<datamodel><data id="ok" expr="async x => x"/></datamodel>', "!ok(0)", "cannot wait"),
+    ],
+)
+def test_a_guard_that_tests_a_function_itself(datamodel, extra, cond, hint):
+    functions = {"hosted": lambda: False}
+    (warning,) = guarded_by(cond, datamodel, extra, functions=functions).warnings
+    assert "always true" in warning.message and hint in warning.hint
+    with pytest.raises(ChartError, match="always true"):
+        guarded_by(cond, datamodel, extra, functions=functions, missing_guard="error")
+
+
+@pytest.mark.parametrize(
+    ("datamodel", "extra", "cond"),
+    [
+        ("python", "", "hosted() and 'hosted' != 'a'"),
+        ("python", "", "any(map(hosted, [1])) or max([1], key=hosted) or hosted is None"),
+        ("python", '<datamodel><data id="hosted" expr="False"/></datamodel>', "hosted"),
+        ("ecmascript", '<datamodel><data id="a" expr="(1) + 2"/></datamodel>', "a || hosted"),
+        ("ecmascript", "<script>function ok() {}</script>", "ok && ok()"),
+        ("ecmascript", "<script>function ok() {}</script>", "[1].some(ok) || _event.data.ok || typeof ok"),
+        ("ecmascript", "<script>var ok; function arm() { ok = () => 1 }</script>", "ok"),
+        ("ecmascript", "<script>// async function ok\nfunction ok() {}</script>", "ok()"),
+    ],
+)
+def test_other_uses_of_a_function_in_a_guard_are_left_alone(datamodel, extra, cond):
+    assert not guarded_by(cond, datamodel, extra, functions={"hosted": bool}, missing_guard="error").warnings
+
+
+def test_an_async_function_of_the_host_never_approves():
+    async def verified():
+        return False
+
+    with pytest.raises(UsageError, match="'verified' is async"):
+        guarded_by("verified()", "python", functions={"verified": verified})
+    hidden = guarded_by("verified()", "python", functions={"verified": lambda: verified()})
+    step = hidden.start().send("go")
+    assert not step and "cannot be async" in str(step.errors[0])

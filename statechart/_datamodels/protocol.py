@@ -19,12 +19,12 @@ from typing import Any, NamedTuple, NoReturn, Protocol
 from statechart import _values
 from statechart._chart.model import Data, Document, Expression, Inline
 from statechart._datamodels.meter import Meter
+from statechart._datamodels.uncalled import STRINGS, functions_of, uncalled
 from statechart._errors import Abort
 from statechart._events import Event
 from statechart._limits import Limits, exceeded
 
-_STRINGS = r""" '(?:[^'\\]|\\.)*+'? | "(?:[^"\\]|\\.)*+"? | `[^`]*`? """
-_BARE_WORD = re.compile(rf"{_STRINGS} | (?<![\w$.]) (\w+) (?! [\w$] | \s*(?: : | =(?!=) ) )", re.VERBOSE)
+_BARE_WORD = re.compile(rf"{STRINGS} | (?<![\w$.]) (\w+) (?! [\w$] | \s*(?: : | =(?!=) ) )", re.VERBOSE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +47,7 @@ class EvaluationError(Exception):
 
 
 class Flaw(NamedTuple):
-    """Why an expression can never run."""
+    """Why an expression can never run, or never do what was meant."""
 
     message: str
     hint: str = ""
@@ -157,6 +157,7 @@ class Language(ABC):
     # The other language's literals, and our own for them.
     FOREIGN_WORDS: Mapping[str, str] = MappingProxyType({})
     FOREIGN_HINT = ""
+    hosted: Iterable[str] = ()  # the names of the host's functions that the chart can see
 
     def __init__(self, document: Document, options: Options) -> None:
         self.document = document
@@ -174,7 +175,7 @@ class Language(ABC):
         """The expressions that do not compile."""
 
     def flaws(self, expressions: Iterable[Expression]) -> list[tuple[Expression, Flaw]]:
-        """Those, and the ones that use a literal of the other language, which would be an unknown name."""
+        """Those, the ones that use a literal of the other language, and guards that test a function itself."""
         listed = list(expressions)
         found = dict(self.malformed(listed))
         texts = [e.text for e in self.document.expressions if e.kind in ("script", "variable")]
@@ -184,6 +185,11 @@ class Language(ABC):
                 if word in self.FOREIGN_WORDS and word not in defined:
                     flaw = Flaw(f"{word} is not defined: write {self.FOREIGN_WORDS[word]}", self.FOREIGN_HINT)
                     found.setdefault(expression, flaw)
+        conds = [expression for expression in listed if expression.kind == "cond"]
+        functions = functions_of(self.document, self.hosted) if conds else {}
+        for cond in conds if functions else ():
+            if slip := uncalled(cond.text, functions):
+                found.setdefault(cond, Flaw(*slip))
         return list(found.items())
 
     @abstractmethod

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
-from types import CellType, CodeType, FunctionType, MappingProxyType, ModuleType
+from types import CellType, CodeType, CoroutineType, FunctionType, MappingProxyType, ModuleType
 from typing import Any, NoReturn
 
 from statechart import _values
@@ -54,6 +54,10 @@ def _guarded(function: Callable[..., Any]) -> Callable[..., Any]:
 
     def call(*args: Any, **kwargs: Any) -> Any:
         result = function(*args, **kwargs)
+        if hasattr(type(result), "__await__"):  # as a guard, it would be true
+            if isinstance(result, CoroutineType):
+                result.close()
+            raise TypeError("a chart's function cannot be async: waiting belongs in a handler")
         if isinstance(result, dict | list | tuple | set):
             with contextlib.suppress(TypeError, ValueError):  # what is not data cannot be stored anyway
                 return _values.copy(result, _ANY_SIZE)
@@ -74,6 +78,7 @@ class Python(Language):
             **{name: _aborting(f"it needs the function {name}()") for name in options.lacks_functions},
             **{name: _guarded(function) for name, function in options.functions.items()},
         }
+        self.hosted = options.functions
         self.compiler = Compiler(self.data, self.names, options)
         self._compiled: dict[tuple[str, ...], Any] = {}
         self._flaws: dict[tuple[str, ...], Flaw] = {}

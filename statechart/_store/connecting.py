@@ -10,7 +10,7 @@ from typing import Literal
 
 from statechart._errors import UsageError
 from statechart._handlers import Http
-from statechart._loading import Chart
+from statechart._loading import Chart, read_clock
 from statechart._store import schema
 from statechart._store.context import Context, Hook, Telemetry
 from statechart._store.database import Database
@@ -69,8 +69,7 @@ def connect(
         raise UsageError(f"timeout must be seconds above 0, not {timeout!r}")
     if not (isinstance(pool_size, int) and pool_size >= 1):
         raise UsageError(f"pool_size must be 1 or more, not {pool_size!r}")
-    if not callable(clock):
-        raise UsageError("clock must be a function that gives epoch seconds, such as time.time")
+    read_clock(clock)
     if not isinstance(charts, Iterable) or not isinstance(hooks, Mapping | None):
         raise UsageError("charts must be a list of charts, and hooks a dict of names and functions")
     for name, hook in (hooks or {}).items():

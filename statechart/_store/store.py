@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import timedelta
@@ -31,7 +32,7 @@ _MAX_COUNT = 2**62
 
 
 def _count(value: object, what: str) -> int:
-    if type(value) is not int or not 0 <= value < _MAX_COUNT:
+    if type(value) is not int or not 0 <= value <= _MAX_COUNT:
         raise UsageError(f"{what} must be a whole number from 0 to 2**62, not {value!r}")
     return value
 
@@ -383,6 +384,8 @@ class Store:
         """Call `listener(entry)` after each commit through this store object. Gives a function that ends it."""
         if not callable(listener):
             raise UsageError(f"a listener is a function of one entry, not {type(listener).__name__}")
+        if inspect.iscoroutinefunction(listener):
+            raise UsageError("a listener cannot be async: it is called on the thread that committed")
         listeners = self._context.listeners
         listeners.append(listener)
         return lambda: listeners.remove(listener) if listener in listeners else None
