@@ -252,3 +252,32 @@ def test_the_hosts_time_zone_is_not_visible():
       +new Date('Jan 1, 1970'), String(new Date(0))].join()"""
     shown = in_a_process("print(chart.start().data['x'])", source(script), TZ="XXX+9")
     assert shown == "0,0,0,0,Thu Jan 01 1970 00:00:00 GMT+0000"
+
+
+@pytest.mark.parametrize(
+    ("script", "question"),
+    [
+        ("", "In('b')"),
+        ("", "In('b') &amp;&amp; !In(&quot;a&quot;)"),
+        ("", "In('ab'[1])"),
+        ("", "['b'].every(In)"),
+        ("", "eval(&quot;In('&quot; + 'b' + &quot;')&quot;)"),
+        ("function there() { return In('b') }", "there()"),
+        ("const there = (id) => In(id)", "there('b')"),
+        ("var alias = In", "alias('b')"),
+        ("var alias = [In]", "alias[0]('b')"),
+        ("var there = Function(`return In('b')`)", "there()"),
+    ],
+)
+def test_in_is_right_however_it_is_reached(script, question):
+    machine = statechart.loads(f"""<scxml><script>{script}</script>
+      <state id="a"><onexit><log expr="In('a')"/><log expr="{question}"/></onexit>
+        <transition event="go" target="b"/></state>
+      <state id="b"><onentry><log expr="In('a')"/><log expr="{question}"/></onentry></state>
+    </scxml>""").start()
+    assert [log.value for log in machine.send("go").logs] == [True, False, False, True]
+
+
+def test_a_clock_of_whole_seconds_beyond_2038():
+    source = '<scxml><state><transition event="go"><log expr="Date.now()"/></transition></state></scxml>'
+    assert statechart.loads(source).start(clock=lambda: 2**32).send("go").logs[0].value == 2**32 * 1000

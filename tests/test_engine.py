@@ -336,3 +336,21 @@ def test_the_cache_stays_bounded():
     gc.collect()
     alive = [o for o in gc.get_objects() if type(o) is Configuration and o._states is shared._document.states]
     assert len(alive) < 150
+
+
+@pytest.mark.parametrize("count", [1, 2, 5, 70])
+def test_a_parallel_is_done_with_its_last_region_in_whatever_order(count):
+    regions = "".join(
+        f'<state id="r{n}"><state><transition event="e{n}" target="x{n}"/></state>'
+        f'<state id="x{n}"><transition target="f{n}"/></state><final id="f{n}"/></state>'
+        for n in range(count)
+    )
+    loaded = chart(
+        f'<parallel id="p">{regions}<transition event="done.state.p" target="z"/></parallel><final id="z"/>'
+    )
+    for seed in range(12):
+        machine = loaded.start()
+        for n in random.Random(seed).sample(range(count), count):
+            assert not machine.done
+            assert machine.send(f"e{n}").entered[:2] == (f"x{n}", f"f{n}")
+        assert machine.done

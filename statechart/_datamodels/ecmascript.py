@@ -19,6 +19,7 @@ from typing import Any
 
 from statechart._chart.model import Document, Expression
 from statechart._codec import OMIT, decode, dumps, encode, export_variables, is_flat, max_depth, to_json
+from statechart._datamodels.asked import Asked, asked_by_functions, asked_by_task
 from statechart._datamodels.protocol import (
     Branch,
     DataModel,
@@ -87,6 +88,8 @@ class EcmaScript(Language):
     def __init__(self, document: Document, options: Options) -> None:
         super().__init__(document, options)
         self.sources: list[str] = []
+        self.asked: list[Asked] = []  # for each of the sources
+        self._shared = asked_by_functions(document) if self.uses_in else ()
         self._numbers: dict[str, int] = {}
         self.slow: set[int] = set()  # the tasks that were slow when they last ran
         self._lock = threading.Lock()
@@ -98,6 +101,7 @@ class EcmaScript(Language):
         source = to_json(task)
         with self._lock:
             if source not in self._numbers:
+                self.asked.append(asked_by_task(task, self._shared) if self.uses_in else ())
                 self._numbers[source] = len(self.sources)
                 self.sources.append(source)
             return self._numbers[source]
@@ -229,7 +233,7 @@ class _Realm(DataModel):
         self._call: Any = None
         self._known: set[int] = set()
         self._event: Event | None = None  # bound, but not yet passed in
-        self._view: object = None
+        self._view: object = None  # of which the context knows every active state
         # What it takes to initialise again, which is how functions are rebuilt.
         self._started = host.now
         self._given: dict[str, Any] = {}
@@ -259,8 +263,11 @@ class _Realm(DataModel):
             source = self.language.sources[number]
         if self._event is not None:
             event, self._event = _event_text(self._event), None
-        if self.language.uses_in and host.view is not self._view:
-            self._view, active = host.view, to_json(host.active_ids())
+        if (asked := self.language.asked[number]) != () and host.view is not self._view:
+            if asked is None:
+                self._view, active = host.view, to_json(host.active_ids())
+            else:
+                self._view, active = None, to_json(list(filter(host.is_active, asked)))
         call = self._call or self._boot()
         # The context's own limit is for one call. Slow calls must add up too, but reading the CPU time of a
         # thread costs more than a quick call does, so the wall clock picks out the tasks that are worth it.

@@ -166,8 +166,11 @@ class EntrySet:
             self._add(above)
 
 
-def is_in_final_state(state: State, active: Callable[[State], bool]) -> bool:
+def is_in_final_state(state: State, active: Callable[[State], bool], finished: State | None = None) -> bool:
+    """Regions are tried outwards from the one that has just `finished`, which soon finds one that has not."""
     if state.kind == "parallel":
-        # Backwards, since of regions that finish together the last is entered last.
-        return all(is_in_final_state(child, active) for child in reversed(state.children))
+        regions = state.children
+        start = bisect_left(regions, finished.number, key=document_order) if finished else 0
+        steps = ((n + 1) // 2 if n % 2 else -n // 2 for n in range(len(regions)))  # 0, 1, -1, 2, -2, ...
+        return all(is_in_final_state(regions[(start + step) % len(regions)], active) for step in steps)
     return any(child.kind == "final" and active(child) for child in state.children)

@@ -89,7 +89,7 @@ class Content:
         if parent is None or parent.parent is None:
             return ()
         grandparent = parent.parent
-        both = grandparent.kind == "parallel" and is_in_final_state(grandparent, active)
+        both = grandparent.kind == "parallel" and is_in_final_state(grandparent, active, parent)
         donedata = self.donedata(final)
 
         def announce(scope: Any, session: Session) -> None:

@@ -59,13 +59,13 @@ def _bind(session: Session, old: Document, initialised: set[str]) -> None:
     """Under late binding, initialise what is overdue, and keep a later entry from resetting what is not."""
     new = session.program.document
     declared = {data.id for state in old.states for data in state.data}
-    reached = {*session.bound, *session.configuration.members()}
+    reached = {*(session.bound or ()), *session.configuration.members()}
     due = [
         state
         for state in new.states[1:]
         if state.data and (not new.late or state in reached or any(d.id in initialised for d in state.data))
     ]
-    session.bound = tuple(due) if new.late else ()
+    session.bound = dict.fromkeys(due) if new.late else None
     for state in (new.root, *due):
         early = not new.late or state is new.root  # then loading has initialised those that are new
         for data in state.data:

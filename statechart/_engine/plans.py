@@ -9,6 +9,8 @@ of its key, so the worst a race can do is compute one twice. The cache is emptie
 
 from __future__ import annotations
 
+import itertools
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -27,6 +29,7 @@ EVENTLESS = ""  # in place of a descriptor
 _WEIGHT = 30_000
 _WEIGHT_PER_STATE = 30
 _HISTORY_VARIANTS = 8
+_MANY = 64  # states, from which a search is worth compiling
 
 
 class Linker(Protocol):
@@ -136,7 +139,11 @@ class Plans:
         self.linker = linker
         self.invoked = invoked
         self.sources: dict[str, dict[State, list[Transition]]] = {}
+        self._places: dict[Transition, int] = {}  # in document order, for those of states that have several
+        self._searches: dict[str, re.Pattern[str]] = {}
         for state in self.states:
+            if len(state.transitions) > 1:
+                self._places.update(zip(state.transitions, itertools.count()))
             for transition in state.transitions:
                 for descriptor in transition.events or (EVENTLESS,):
                     self.sources.setdefault(descriptor, {}).setdefault(state, []).append(transition)
@@ -187,6 +194,7 @@ class Plans:
                 chain = self._chains.get((state, matched[0]))
                 if chain is None:
                     chain = self._chain(state, matched)
+                    self._grow(len(chain) // 3)
                     if self._has_regions:
                         self._chains[state, matched[0]] = chain
                         self._grow(1)
@@ -200,21 +208,33 @@ class Plans:
     def _affected(self, configuration: Configuration, matched: list[str]) -> Iterable[State]:
         """The atomic states worth asking, found from whichever side is smaller."""
         atomics = configuration.atomics
-        if len(atomics) <= sum([len(self.sources[descriptor]) for descriptor in matched]):
+        if len(atomics) <= min(sum([len(self.sources[descriptor]) for descriptor in matched]), _MANY):
             return configuration.atomic_states()
         found: set[str] = set()
         for descriptor in matched:
+            if len(self.sources[descriptor]) > _MANY:
+                found.update(self._search(descriptor).findall(atomics))
+                continue
             for source in self.sources[descriptor]:
                 start, end = span(atomics, source)
                 found.update(atomics[start:end])
         return [self.states[ord(mark)] for mark in sorted(found)]
+
+    def _search(self, descriptor: str) -> re.Pattern[str]:
+        """Finds the marks at or below the descriptor's sources, for when both sides are large."""
+        if descriptor not in self._searches:
+            ranges = (f"\\U{source.number:08x}-\\U{source.last:08x}" for source in self.sources[descriptor])
+            self._searches[descriptor] = re.compile(f"[{''.join(ranges)}]")
+        return self._searches[descriptor]
 
     def _chain(self, atomic: State, matched: list[str]) -> tuple[Candidate, ...]:
         chain: list[Candidate] = []
         for state in (atomic, *atomic.ancestors()):
             groups = [group for descriptor in matched if (group := self.sources[descriptor].get(state))]
             if len(groups) > 1:
-                groups = [[t for t in state.transitions if any(d in matched for d in t.events)]]
+                groups = [
+                    sorted({t for group in groups for t in group}, key=lambda t: self._places.get(t, 0))
+                ]
             for transition in groups[0] if groups else ():
                 chain.append((transition, self.linker.guard(transition)))
                 if transition.constant and transition.roles is None:

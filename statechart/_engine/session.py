@@ -44,7 +44,7 @@ class Session:
         self.configuration = program.plans.configuration("")
         self.interim: Interim | None = None
         self.history = _NO_HISTORY
-        self.bound: tuple[State, ...] = ()  # under late binding, the states whose data is initialised
+        self.bound: dict[State, None] | None = None  # under late binding, states whose data is initialised
         self.event: Event | None = None  # of a child, whose onexit may read it when it is cancelled
         self.internal: deque[tuple[Event, StepFailed | None]] | None = None
         self.to_invoke: dict[State, None] | None = None
@@ -137,8 +137,10 @@ class Session:
             self.fail(error, data)
 
     def bind_late(self, state: State) -> None:
+        if self.bound is None:
+            self.bound = {}
         if state not in self.bound:
-            self.bound += (state,)
+            self.bound[state] = None
             for data in state.data:
                 self._initialize(data)
 

@@ -230,7 +230,7 @@ def _load_session(session: Session, record: Any, migrating: bool) -> None:
     _check_legal(states, document.root)
     session.model.load(record["data"], migrating)
     session.configuration = program.plans.configuration(marks(states))
-    session.bound = tuple(document.by_id[id] for id in record.get("bound", ()))
+    session.bound = {document.by_id[id]: None for id in record.get("bound", ())} or None
     if "history" in record:
         session.history = dict(_load_history(document, id, ids) for id, ids in record["history"].items())
     if "event" in record:

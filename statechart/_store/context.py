@@ -61,25 +61,26 @@ class Recent:
     """Instances as their last step left them, which saves restoring them for the next.
 
     One is used only if the row still holds exactly its snapshot, so other processes and rollbacks cannot make
-    it stale. It is taken out while in use, so no two threads share it.
+    it stale. It is taken out while in use, so no two threads share it. Besides what its snapshot shows, it may
+    still hold the data of an event: `held` is the length of the largest that it was sent.
     """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._entries: dict[str, tuple[str, Live, int]] = {}
+        self._entries: dict[str, tuple[str, Live, int, int]] = {}
         self._weight = 0
 
-    def take(self, id: str, snapshot: str, chart: Chart) -> Live | None:
+    def take(self, id: str, snapshot: str, chart: Chart) -> tuple[Live | None, int]:
         with self._lock:
-            text, live, weight = self._entries.pop(id, ("", None, 0))
+            text, live, weight, held = self._entries.pop(id, ("", None, 0, 0))
             self._weight -= weight
         if live is not None and (text != snapshot or live.root.program is not chart._program):
             live.close()
-            return None
-        return live
+            return None, 0
+        return live, held
 
-    def keep(self, snapshot: str, live: Live) -> None:
-        weight = 32 * 1024 + 20 * len(snapshot)
+    def keep(self, snapshot: str, live: Live, held: int) -> None:
+        weight = 32 * 1024 + 20 * (len(snapshot) + held)
         for session in live.root.family():
             if live.done or not session.model.transparent:
                 live.close()
@@ -87,18 +88,18 @@ class Recent:
             weight += _CONTEXT_BYTES * (session.program.document.datamodel == "ecmascript")
         with self._lock:
             dropped = [self._entries.pop(live.id)] if live.id in self._entries else []
-            self._entries[live.id] = snapshot, live, weight
+            self._entries[live.id] = snapshot, live, weight, held
             self._weight += weight - (dropped[0][2] if dropped else 0)
             while self._weight > _CACHE_BYTES:
                 dropped.append(self._entries.pop(next(iter(self._entries))))
                 self._weight -= dropped[-1][2]
-        for _, old, _ in dropped:
+        for _, old, _, _ in dropped:
             old.close()
 
     def clear(self) -> None:
         with self._lock:
             dropped, self._entries, self._weight = self._entries, {}, 0
-        for _, live, _ in dropped.values():
+        for _, live, _, _ in dropped.values():
             live.close()
 
 

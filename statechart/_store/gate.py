@@ -52,6 +52,7 @@ _UNTRACED = contextlib.nullcontext()
 
 class Gate:
     __slots__ = (
+        "_held",
         "_live",
         "_trouble",
         "_unreachable",
@@ -70,6 +71,7 @@ class Gate:
         self.now = float(context.clock())  # read with the lock held, so that waiting for it counts
         self.trace: str | None = None
         self._live: Live | None = None
+        self._held = 0  # see `Recent`
         self._unreachable: list[str] = []
         self._trouble: StoreError | None = None
         self._unused_key: str | None = None
@@ -88,7 +90,7 @@ class Gate:
     def __exit__(self, *_: object) -> None:
         if self._live is not None:
             self._live.peers = None
-            self.context.recent.keep(self.row.snapshot, self._live)
+            self.context.recent.keep(self.row.snapshot, self._live, self._held)
             self._live = None
 
     @property
@@ -100,7 +102,8 @@ class Gate:
         """The engine's instance, exactly as the row has it."""
         if self._live is None:
             row, chart = self.row, self.chart
-            self._live = self.context.recent.take(row.id, row.snapshot, chart) or self._restore(chart)
+            kept, self._held = self.context.recent.take(row.id, row.snapshot, chart)
+            self._live = kept or self._restore(chart)
             self._live.now = self.now
         return self._live
 
@@ -321,6 +324,7 @@ class Gate:
         refused: str | None,
         checksum: str | None,
     ) -> Line:
+        self._held = max(self._held, len(cause.data or ""))
         return Line(
             instance=row.id,
             number=row.entries,

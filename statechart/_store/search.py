@@ -50,7 +50,9 @@ def page(context: Context, query: Query, after: Position, limit: int) -> list[tu
     found: list[tuple[Position, InstanceRow]] = []
     with context.transaction(write=False) as transaction:
         if query.state is None:
-            given = {" AND i.name = ?": query.chart, " AND i.updated_at <= ?": query.before}
+            # Few instances are failing, so the planner is kept from preferring the index of names to theirs.
+            named = " AND i.name || '' = ?" if query.failing else " AND i.name = ?"
+            given = {named: query.chart, " AND i.updated_at <= ?": query.before}
             filters = {condition: value for condition, value in given.items() if value is not None}
             sql = _BY_ID.format("".join(filters) + query.flags())
             rows = transaction.rows(sql, [after[2], *filters.values(), limit])

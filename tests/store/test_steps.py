@@ -1,8 +1,10 @@
 """Timers, batches, listeners, pinned charts and the cache of instances."""
 
+import asyncio
 import logging
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 import pytest
 
@@ -269,6 +271,15 @@ def test_instances_are_dropped_from_a_full_cache(store, monkeypatch):
     assert 0 < len(store._context.recent._entries) < 5
 
 
+def test_the_cache_counts_the_event_that_an_instance_may_still_hold(store, monkeypatch):
+    monkeypatch.setattr("statechart._store.context._CACHE_BYTES", 1_000_000)
+    for id in "abcdefgh":
+        store.create(chart('<state id="a"><transition event="go"/></state>'), id)
+        store.send(id, "go", "x" * 20_000)
+        store.send(id, "go")
+    assert len(store._context.recent._entries) == 2
+
+
 @pytest.mark.parametrize(
     "call",
     [
@@ -286,6 +297,8 @@ def test_instances_are_dropped_from_a_full_cache(store, monkeypatch):
         lambda store: store.migrate(counter(), data={}),
         lambda store: store.messages(status="daed"),
         lambda store: store.listen(None),
+        lambda store: store.listen(asyncio.sleep),
+        lambda store: statechart.connect(":memory:", clock=datetime.now),
         lambda store: statechart.Worker(store, lease="1"),
         lambda store: store.close() or store.get("c"),
     ],

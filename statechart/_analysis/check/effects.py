@@ -152,7 +152,7 @@ class Effects:
         if parent is None or parent.parent is None:
             return ()
         finished = [parent]
-        if parent.parent.kind == "parallel" and is_in_final_state(parent.parent, active):
+        if parent.parent.kind == "parallel" and is_in_final_state(parent.parent, active, parent):
             finished.append(parent.parent)
 
         def announce(outcomes: Outcomes, view: View) -> Outcomes:
