@@ -12,9 +12,8 @@ from typing import Any
 
 import statechart
 from benchmarks.timing import Contender
-from benchmarks.work import AMOUNT, Node, Work
+from benchmarks.work import AMOUNT, Node, Outcome, Work
 
-Outcome = tuple[set[str], dict[str, int]]
 _VARIABLES = ("total", "count", "limit")
 _PAIRS = (("authorized", "captured"), ("captured", "authorized"))
 
@@ -34,7 +33,7 @@ def _sending(
             for event in events:
                 send(event, AMOUNT)
 
-    return Contender(run, outcome)
+    return Contender(run, outcome, work.after)
 
 
 def _outcome(work: Work, active: Any, read: Callable[[str], Any]) -> Outcome:
@@ -76,7 +75,7 @@ def tinyactors(work: Work, batch: int = 1) -> Contender:
         drive()
         return _outcome(work, re.findall(r"\w+", str(found["value"])), lambda name: found["variables"][name])
 
-    return Contender(run if batch == 1 else run_batches, outcome)
+    return Contender(run if batch == 1 else run_batches, outcome, work.after)
 
 
 def python_statemachine(work: Work) -> Contender:
@@ -204,7 +203,18 @@ def transitions(work: Work) -> Contender:
         active = [name.rpartition("_")[2] for name in ([current] if isinstance(current, str) else current)]
         return _outcome(work, active, lambda name: getattr(subject, name))
 
-    return _sending(work, subject.trigger, outcome, keywords=True)  # type: ignore[attr-defined]
+    # Calling the method that it makes for an event is faster than `trigger(name)`.
+    methods = {event: getattr(subject, event) for event in set(work.events)}
+
+    def run(start: int, stop: int) -> None:
+        if work.guarded:
+            for event in work.sequence(start, stop):
+                methods[event](amount=5)
+        else:
+            for event in work.sequence(start, stop):
+                methods[event]()
+
+    return Contender(run, outcome, work.after)
 
 
 def xstate_machine(work: Work) -> Any:

@@ -21,7 +21,8 @@ def measure(report: Report) -> None:
             contenders |= {name: make(work) for name, make in engines.PURE_PYTHON.items()}
         rates = report.race(work.name, contenders)
         target = None if work.name == "random" else 0.5 if ecmascript else 1
-        report.add(f"{work.name}, against tinyactors", rates["statechart"] / rates["tinyactors"], "x", target)
+        ratio = rates["statechart"] / max(rates["tinyactors"], rates["tinyactors, 50 a call"])
+        report.add(f"{work.name}, against tinyactors at its fastest", ratio, "x", target)
         if not ecmascript:
             ratio = rates["statechart"] / max(rates[name] for name in engines.PURE_PYTHON)
             report.add(

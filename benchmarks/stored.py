@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import multiprocessing
 import sqlite3
@@ -15,7 +16,7 @@ from typing import Any
 import statechart
 from benchmarks import engines
 from benchmarks.timing import Contender, Report
-from benchmarks.work import AMOUNT, workload
+from benchmarks.work import AMOUNT, Outcome, workload
 
 INSTANCES = 200
 UNIT = 200
@@ -43,6 +44,14 @@ machine guarded {
 """
 
 
+def _spread(instances: int, count: int) -> list[Outcome]:
+    """Where each instance should be after `count` events, dealt out in turn."""
+    return [GUARDED.after(len(range(n, count, instances))) for n in range(instances)]
+
+
+_expected = functools.partial(_spread, INSTANCES)
+
+
 def ours(
     url: str, name: str = "guarded", prefix: str = "", batch: int = 1, instances: int = INSTANCES
 ) -> Contender:
@@ -66,7 +75,9 @@ def ours(
                     raise result
 
     return Contender(
-        singly if batch == 1 else together, lambda: (set(store.get(ids[0]).states), store.get(ids[0]).data)
+        singly if batch == 1 else together,
+        lambda: [(set(instance.states), instance.data) for instance in map(store.get, ids)],
+        functools.partial(_spread, instances),
     )
 
 
@@ -105,7 +116,10 @@ def bare(url: str, prefix: str = "") -> Contender:
             inserter.execute(insert, (id, version + 1, "next"))
             connection.commit()
 
-    return Contender(run)
+    def written() -> int:
+        return int(cursor.execute(f"SELECT count(*) FROM {prefix}log").fetchone()[0])
+
+    return Contender(run, written, lambda count: count)
 
 
 def harel(path: str) -> Contender:
@@ -121,7 +135,9 @@ def harel(path: str) -> Contender:
         for n in range(start, stop):
             runner.process(ids[n % INSTANCES], library.Event(id=f"k{n}", kind="next", data=AMOUNT))
 
-    return Contender(run, lambda: ({store.load(ids[0]).active_path}, store.load(ids[0]).context))
+    return Contender(
+        run, lambda: [({one.active_path}, one.context) for one in map(store.load, ids)], _expected
+    )
 
 
 def xstate_statemachine(path: str, synced: bool) -> Contender:
@@ -137,11 +153,11 @@ def xstate_statemachine(path: str, synced: bool) -> Contender:
             with persisted(store, str(n % INSTANCES), machine) as interpreter:
                 interpreter.send("next", amount=5)
 
-    def outcome() -> Any:
-        with persisted(store, "0", machine) as interpreter:
+    def outcome(n: int) -> Outcome:
+        with persisted(store, str(n), machine) as interpreter:
             return engines.xstate_outcome(GUARDED, interpreter)
 
-    return Contender(run, outcome)
+    return Contender(run, lambda: list(map(outcome, range(INSTANCES))), _expected)
 
 
 def measure_sqlite(report: Report) -> None:
@@ -176,6 +192,8 @@ def _serve(pipe: Connection, kind: str, url: str, prefix: str) -> None:
     pipe.send(None)
     while count := pipe.recv():
         pipe.send(contender.advance(count))
+    contender.check(f"{kind} (PostgreSQL)")
+    pipe.send(None)
 
 
 @contextlib.contextmanager
@@ -199,6 +217,7 @@ def _processes(kind: str, url: str, count: int) -> Iterator[Contender]:
     yield Contender(run)
     for pipe in pipes:
         pipe.send(0)
+        pipe.recv()  # which fails if the process did not pass its check
 
 
 def measure_postgres(report: Report) -> None:

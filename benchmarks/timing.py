@@ -12,11 +12,20 @@ from typing import Any
 
 @dataclass
 class Contender:
-    """`run(start, stop)` does those units of the work. `outcome()` gives the states and data that it reached."""
+    """`run(start, stop)` does those units of the work. `outcome()` must equal `expected(done)`."""
 
     run: Callable[[int, int], object]
     outcome: Callable[[], Any] | None = None
+    expected: Callable[[int], Any] | None = None
     done: int = 0
+
+    def check(self, who: str) -> None:
+        if (
+            self.outcome
+            and self.expected
+            and (found := self.outcome()) != (right := self.expected(self.done))
+        ):
+            raise SystemExit(f"after {self.done:,} events {who} is at {found}, and should be at {right}")
 
     def advance(self, count: int) -> float:
         """Seconds for the next `count` units."""
@@ -24,6 +33,11 @@ class Contender:
         self.run(self.done, self.done + count)
         self.done += count
         return time.perf_counter() - started
+
+
+def _check(race: str, contenders: Mapping[str, Contender]) -> None:
+    for who, contender in contenders.items():
+        contender.check(f"{who} ({race})")
 
 
 @dataclass
@@ -55,11 +69,9 @@ class Report:
         return max(int(count * self.scale), 1)
 
     def race(self, name: str, contenders: Mapping[str, Contender], unit: int = 101) -> dict[str, float]:
-        """Median units per second. Every contender that has an outcome must agree with the first one."""
+        """Median units per second. Outcomes are checked after the first turn and after the last."""
         warm = {who: contender.advance(unit) for who, contender in contenders.items()}
-        outcomes = {who: contender.outcome() for who, contender in contenders.items() if contender.outcome}
-        if any(outcome != next(iter(outcomes.values())) for outcome in outcomes.values()):
-            raise SystemExit(f"{name}: the engines do not end alike: {outcomes}")
+        _check(name, contenders)
         batches = {who: unit * max(round(self.seconds / warm[who]), 1) for who in contenders}
         samples: dict[str, list[float]] = {who: [] for who in contenders}
         for _ in range(self.rounds):
@@ -68,6 +80,7 @@ class Report:
                 elapsed = contender.advance(batches[who])
                 samples[who].append(batches[who] / elapsed)
                 batches[who] = unit * max(round(batches[who] * self.seconds / elapsed / unit), 1)
+        _check(name, contenders)
         self.rates[name] = {who: statistics.median(rates) for who, rates in samples.items()}
         return self.rates[name]
 

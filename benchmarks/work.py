@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +13,8 @@ from lxml import etree
 
 FOLDER = Path(__file__).parent / "workloads"
 AMOUNT = {"amount": 5}
+
+Outcome = tuple[set[str], dict[str, int]]  # the active atomic states, and the data
 
 
 def document(body: str) -> str:
@@ -43,6 +46,10 @@ class Node:
     def walk(self) -> list[Node]:
         return [self, *(node for child in self.children for node in child.walk())]
 
+    def first_leaves(self) -> list[Node]:
+        entered = self.children if self.parallel else self.children[:1]
+        return [leaf for child in entered for leaf in child.first_leaves()] or [self]
+
 
 @dataclass
 class Work:
@@ -61,6 +68,21 @@ class Work:
             if len(events) == 1
             else [events[i % len(events)] for i in range(start, stop)]
         )
+
+    def after(self, count: int) -> Outcome:
+        """Where `count` events lead, by arithmetic and no engine. Each region is a ring that one event turns."""
+        if self.guarded:
+            data = {"total": AMOUNT["amount"] * count, "count": 1 + count, "limit": 100}
+            return {"captured" if count % 2 else "authorized"}, data
+        times, tree = Counter(self.sequence(0, count)), self.tree()
+        nodes = {node.id: node for node in tree.walk()}
+        states = set()
+        for start in tree.first_leaves():
+            cycle = [start]
+            while (following := nodes[cycle[-1].moves[0][1]].first_leaves()[0]) is not start:
+                cycle.append(following)
+            states.add(cycle[times[start.moves[0][0]] % len(cycle)].id)
+        return states, {}
 
     def tree(self) -> Node:
         def read(element: Any, path: tuple[str, ...]) -> Node:
