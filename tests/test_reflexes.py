@@ -152,3 +152,24 @@ def test_a_limit_names_its_expression_whether_fused_or_not(hot):
         with pytest.raises(statechart.StepFailed) as caught:
             machine.send("go", True)
     assert (caught.value.limit, caught.value.line) == ("ecmascript_seconds", 4)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "[++_event.data.k, whole().data.k]",
+        "[whole().data.k++, _event.data.k]",
+        "[_event.data.k, Object.keys(_event), Object.isFrozen(_event)]",
+        "[_event.data.k, eval('_ev' + 'ent.type')]",
+        "[_event.data.k, arguments.length, \\u005fevent.type]",
+        "(keep.push(() => _event.data.k), keep.map((f) => f()).slice(0, 1))",
+    ],
+)
+def test_a_fused_expression_sees_the_same_event_as_the_functions_that_it_calls(value):
+    body = f"""<datamodel><data id="n"/></datamodel>
+        <script>function whole() {{ return _event }}; var keep = []</script>
+        <state><transition event="go"><assign location="n" expr={quoteattr(value)}/></transition></state>"""
+    payloads = [{"k": 1}, {"k": 2}, {"k": 3}, {"k": Decimal("4.5")}, {"k": 5}]
+    fused = trace(body, "ecmascript", payloads, hot=1)
+    assert fused == trace(body, "ecmascript", payloads, hot=-1)
+    assert not any(errors for _, _, _, errors, _, _ in fused)

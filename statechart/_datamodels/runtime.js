@@ -15,7 +15,8 @@
   const { defineProperty, freeze, getOwnPropertyDescriptor, keys } = Object, { isArray } = Array;
   const [sessionid, name, ioprocessors, declared, seed, depth] = parse(setup);
   const sources = { origins, encode, decode, date, dom }, parts = {}, compiled = [], loops = [];
-  let event, eventText, active = new Set();
+  // An event waits as text, or as a sketch of its name and data, until `_event` is read.
+  let event, eventText, sketch, active = new Set();
 
   const part = (key) => (parts[key] ??= evaluate(sources[key])(self));
   const self = {
@@ -45,9 +46,9 @@
   const revive = (text) => (text.includes('"$"') ? part("decode").value(parse(text)) : parse(text));
   const NO_ROLES = freeze([]);
   function currentEvent() {
-    if (eventText !== undefined) {
-      const e = revive(eventText);
-      eventText = undefined;
+    if (eventText !== undefined || sketch !== undefined) {
+      const e = eventText === undefined ? [sketch.name, sketch.data] : revive(eventText);
+      eventText = sketch = undefined;
       event = freeze({
         name: e[0], data: e[1] ?? undefined, type: e[2] ?? "external", sendid: e[3] ?? undefined,
         origin: e[4] ?? undefined, origintype: e[5] ?? undefined, invokeid: e[6] ?? undefined,
@@ -142,22 +143,26 @@
     // A whole choice in one call; see Language.fuse.
     fused(name, branches) {
       const parts = [], add = (part) => `(0,p[${parts.push(part) - 1}])`;
+      // An expression that only looks inside the event's data cannot tell a sketch from the event.
+      const value = (text) => /_event(?!\.data\s*[.[])|[{\\]|=>|\b(eval|arguments)\b/.test(text)
+        ? `${add(expression(text))}()`
+        : `${add(evaluate("(function(_event){return (" + text + "\n)})"))}(e)`;
       let count = 0;
       const at = () => `self.at=${count++};`;
       const code = branches.map(([cond, assignments], index) => {
-        const test = `${at()}if(${cond === null ? "true" : add(expression(cond)) + "()"})`;
-        const steps = assignments.map(([to, text]) => `${at()}${add(setter(to))}(${add(expression(text))}());`);
+        const test = `${at()}if(${cond === null ? "true" : value(cond)})`;
+        const steps = assignments.map(([to, text]) => `${at()}${add(setter(to))}(${value(text)});`);
         return `${test}{${steps.join("")}return ${index}}`;
       });
-      const run = evaluate(`(function(p,self){${code.join("")}return ${code.length}})`);
+      const run = evaluate(`(function(p,self,e){${code.join("")}return ${code.length}})`);
       return (text) => {
         // Decoding can fail, and must do so in the expression that reads the event, so only JSON is read here.
-        eventText = text.includes('"$"') ? `[${stringify(name)},${text}]` : undefined;
-        event = freeze({
-          name, data: parse(text) ?? undefined, type: "external", sendid: undefined, origin: undefined,
-          origintype: undefined, invokeid: undefined, actor: undefined, roles: NO_ROLES, raw: undefined,
-        });
-        return run(parts, self);
+        if (text.includes('"$"')) {
+          eventText = `[${stringify(name)},${text}]`;
+          return run(parts, self, { get data() { return currentEvent().data; } });
+        }
+        eventText = undefined;
+        return run(parts, self, (sketch = { name, data: parse(text) ?? undefined }));
       };
     },
     position: () => () => self.at,
