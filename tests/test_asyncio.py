@@ -113,12 +113,18 @@ def test_find_pages_and_nothing_reads_on_the_loop(tmp_path, monkeypatch):
 def test_a_cancelled_send_is_whole_or_absent_and_blocked_writers_hold_up_no_reader(connect):
     hold = Hold()
     store = AsyncStore(connect(hooks={"held": hold}, pool_size=20))
+    on_a_thread = threading.Event()
+
+    def roles():
+        on_a_thread.set()
+        yield "r"
 
     async def main():
         await store.create(ORDER, "a")
         begun = asyncio.create_task(store.send("a", "hold", key="k"))
         await reached(hold.reached)
-        waiting = [asyncio.create_task(store.send("a", "open")) for _ in range(40)]
+        waiting = [asyncio.create_task(store.send("a", "open", roles=roles())) for _ in range(40)]
+        await reached(on_a_thread)
         assert (await store.get("a")).version == 1
         for task in [begun, *waiting]:
             task.cancel()

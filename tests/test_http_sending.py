@@ -174,7 +174,8 @@ def test_a_server_cannot_hold_the_sender_for_ever(serve, post):
     slow = serve(endless(b"HTTP/1.1 200 OK\r\nX: ", b"x", 0.02))
     assert "timed out" in post(slow.url, [slow.host], timeout=0.3, attempts=1)
     chatty = serve(endless(b"", b"HTTP/1.1 100 Continue\r\n\r\n" * 100))
-    assert "longer than" in post(chatty.url, [chatty.host], attempts=1)
+    failure = post(chatty.url, [chatty.host], attempts=1)
+    assert "longer than" in failure or "interim responses" in failure  # newer Pythons give up before we do
     long = serve(endless(b"HTTP/1.1 200 OK\r\n\r\n", b"x" * 10_000))
     assert post(long.url, [long.host]) is None
 
