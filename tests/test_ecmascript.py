@@ -278,6 +278,16 @@ def test_in_is_right_however_it_is_reached(script, question):
     assert [log.value for log in machine.send("go").logs] == [True, False, False, True]
 
 
+@pytest.mark.parametrize("script", ["", "<script>function other() { return 1 }</script>"])
+def test_a_function_in_data_that_asks_in_is_rebuilt(script):
+    loaded = statechart.loads(f"""<scxml>{script}
+      <datamodel><data id="there" expr="() => In('a')"/><data id="pair" expr="[In('a'), () => 1]"/></datamodel>
+      <state id="a"><transition event="go" cond="there() &amp;&amp; pair[1]()" target="b"/></state>
+      <state id="b"/></scxml>""")
+    machine = loaded.restore(loaded.start().snapshot())
+    assert machine.send("go") and machine.states == {"b"} and machine.data["pair"][0] is False
+
+
 def test_a_clock_of_whole_seconds_beyond_2038():
     source = '<scxml><state><transition event="go"><log expr="Date.now()"/></transition></state></scxml>'
     assert statechart.loads(source).start(clock=lambda: 2**32).send("go").logs[0].value == 2**32 * 1000

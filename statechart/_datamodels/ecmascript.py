@@ -368,7 +368,7 @@ class _Realm(DataModel):
     def _rebuild(self, start: Any) -> None:
         host = self._host
         self._started = float(start["at"])
-        self._host = _Past(host, self._started)  # type: ignore[assignment]
+        self._host = _Past(host, self._started)
         try:
             given = decode(start["given"], UNDEFINED)
             self.rehearse({id: value for id, value in given.items() if id in self.language.data})
@@ -389,8 +389,13 @@ class _Past:
 
     def __init__(self, host: Host, now: float) -> None:
         self.id, self.ioprocessors, self.entropy = host.id, host.ioprocessors, host.entropy
-        self.now, self.meter = now, host.meter
-        self.view = self.active_ids = list
+        self.now, self.meter, self.view = now, host.meter, self
+
+    def active_ids(self) -> list[str]:
+        return []
+
+    def is_active(self, id: str) -> bool:
+        return False
 
 
 def _event_text(event: Event) -> str:
