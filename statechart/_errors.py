@@ -74,6 +74,10 @@ class UsageError(Error, ValueError):
     """An argument cannot be used. Nothing was changed."""
 
 
+def unknown_state(id: object, ids: Iterable[str], chart: str = "the chart") -> UsageError:
+    return UsageError(f"{chart} has no state {id!r}; {suggestion(str(id), ids)}".rstrip("; "))
+
+
 class MissingExtra(Error, ImportError):
     """A feature was used without the extra that it needs."""
 

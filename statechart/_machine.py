@@ -21,7 +21,7 @@ from statechart._errors import (
     SnapshotError,
     StepFailed,
     UsageError,
-    suggestion,
+    unknown_state,
 )
 from statechart._events import (
     Event,
@@ -271,9 +271,7 @@ class Machine:
             root = self._usable().root
             ids = root.program.document.by_id
             if not isinstance(state, str) or state not in ids:
-                raise UsageError(
-                    f"the chart has no state {state!r}; {suggestion(str(state), ids)}".rstrip("; ")
-                )
+                raise unknown_state(state, ids)
             return root.is_active(state)
 
     @property

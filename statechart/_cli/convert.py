@@ -7,9 +7,8 @@ from pathlib import Path
 
 import click
 
-from statechart._cli.common import json_option, print_json, say, unlogged
+from statechart._cli.common import json_option, load_chart, print_json, say
 from statechart._errors import UsageError
-from statechart._loading import load
 from statechart.integrations.sismic import from_sismic, to_sismic
 
 _FORMATS = {".yaml": "sismic", ".yml": "sismic", ".scxml": "scxml", ".xml": "scxml"}
@@ -38,14 +37,8 @@ def convert_command(ctx: click.Context, source: str, output: str | None, strict:
     importing = _format(source) == "sismic"
     if output is not None and _format(output) == _format(source):
         raise UsageError(f"{output!r} must end in {'.scxml' if importing else '.yaml'}, the other format")
-    if importing:
-        conversion = from_sismic(Path(source))
-    else:
-        with unlogged():
-            chart = load(source, trusted=True)  # it is never started
-        for problem in chart.warnings:
-            click.echo(str(problem), err=True)
-        conversion = to_sismic(chart)
+    # Trust is safe here, as the chart is never started.
+    conversion = from_sismic(Path(source)) if importing else to_sismic(load_chart(source, trusted=True))
     if output is not None:
         try:
             Path(output).write_text(conversion.text, encoding="utf-8")

@@ -10,7 +10,7 @@ import click
 from statechart._analysis.drawing import WRITERS, Format, diagram
 from statechart._chart.model import MissingGuard
 from statechart._cli.common import json_option, load_chart, missing_guard_option, print_json
-from statechart._cli.stores import STORE_HELP, open_store
+from statechart._cli.stores import open_store, optional_store_option
 from statechart._errors import UsageError
 
 _SUFFIXES: dict[str, Format] = {".svg": "svg", ".dot": "dot", ".gv": "dot"}
@@ -24,7 +24,7 @@ _PICTURES = {".png", ".jpg", ".jpeg", ".gif", ".webp", ".pdf"}
 )
 @click.option("-o", "--output", metavar="FILE", help="Write the diagram to this file.")
 @click.option("--active", metavar="STATE", multiple=True, help="Mark this state. May be repeated.")
-@click.option("--store", "url", metavar="URL", envvar="STATECHART_STORE", show_envvar=True, help=STORE_HELP)
+@optional_store_option
 @click.option("--id", metavar="ID", help="The stored instance to draw.")
 @click.option("--trusted", is_flag=True, help="Accept all of Python in the chart. None of it is run.")
 @missing_guard_option

@@ -144,11 +144,8 @@ class _Stored:
         return self.store.get(self.id)
 
     def tick(self) -> None:
-        def fire(transaction: Any) -> None:
-            with Gate.open(self.store._context, transaction, self.id) as gate:
-                gate.fire_due()
-
-        self.store._write(None, False, fire)  # only this instance's: the others may need hooks that we lack
+        # Only this instance's: the others may need hooks that we lack.
+        self.store._at_gate(self.id, Gate.fire_due)
 
     def send(self, event: str, data: Any, actor: str | None, roles: tuple[str, ...]) -> None:
         self.store.send(self.id, event, data, actor=actor, roles=roles)

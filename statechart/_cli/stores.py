@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from datetime import UTC, datetime
 from typing import Any
@@ -15,15 +16,16 @@ from statechart._store.store import Store
 
 STORE_HELP = "A SQLite file, sqlite:///..., postgresql://..., or python://MODULE:NAME for your own Store."
 
-store_option = click.option(
+_store = functools.partial(
+    click.option,
     "--store",
     "url",
     metavar="URL",
-    required=True,
     envvar="STATECHART_STORE",
     show_envvar=True,
     help=STORE_HELP,
 )
+store_option, optional_store_option = _store(required=True), _store()
 
 
 def open_store(url: str, *, create: bool = False, **options: Any) -> Store:

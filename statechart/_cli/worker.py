@@ -10,7 +10,7 @@ import click
 
 from statechart._cli.arguments import import_object
 from statechart._cli.common import json_option, print_json, say
-from statechart._cli.stores import STORE_HELP, open_store
+from statechart._cli.stores import open_store, optional_store_option
 from statechart._errors import UsageError
 from statechart._reporting import logger
 from statechart._store.store import Store
@@ -43,7 +43,7 @@ def _worker(name: str | None, url: str | None) -> Worker:
 
 @click.command("worker")
 @click.argument("name", metavar="[MODULE:NAME]", required=False)
-@click.option("--store", "url", metavar="URL", envvar="STATECHART_STORE", show_envvar=True, help=STORE_HELP)
+@optional_store_option
 @click.option("--drain", is_flag=True, help="Stop when nothing is due.")
 @json_option
 def worker_command(name: str | None, url: str | None, drain: bool, as_json: bool) -> None:

@@ -179,8 +179,7 @@ class EcmaScript(Language):
         return rounds
 
     def fuse(self, event: str, branches: Sequence[Branch]) -> Fused | None:
-        pairs = [pair for branch in branches for pair in [(branch.cond,), *branch.assignments]]
-        if self.malformed(part for pair in pairs for part in pair if part):
+        if self.malformed(part for branch in branches for part in branch.expressions):
             return None
         texts = [[cond and _text(cond), [list(map(_text, pair)) for pair in rest]] for cond, rest in branches]
         number, where = self.number("fused", event, texts), self.number("position")
@@ -207,18 +206,16 @@ def _flaw(message: str, text: str) -> Flaw:
 
 class _Realm(DataModel):
     __slots__ = (
-        *(
-            "_call",
-            "_event",
-            "_given",
-            "_host",
-            "_known",
-            "_late",
-            "_started",
-            "_view",
-            "alive",
-            "stopped_at",
-        ),
+        "_call",
+        "_event",
+        "_given",
+        "_host",
+        "_known",
+        "_late",
+        "_started",
+        "_view",
+        "alive",
+        "stopped_at",
     )
 
     language: EcmaScript
@@ -389,7 +386,7 @@ class _Past:
 
     def __init__(self, host: Host, now: float) -> None:
         self.id, self.ioprocessors, self.entropy = host.id, host.ioprocessors, host.entropy
-        self.now, self.meter, self.view = now, host.meter, self
+        self.now, self.meter, self.view = now, host.meter, object()
 
     def active_ids(self) -> list[str]:
         return []

@@ -59,6 +59,10 @@ class Branch(NamedTuple):
     cond: Expression | None
     assignments: tuple[tuple[Expression, Expression], ...]
 
+    @property
+    def expressions(self) -> list[Expression]:
+        return [part for pair in [(self.cond,), *self.assignments] for part in pair if part]
+
 
 class Stop(NamedTuple):
     """An error in a fused function. Its guards and assignments count from 0 in order; -1 is "unknown"."""

@@ -209,10 +209,7 @@ class Compiler:
 
     def fused(self, event: str, branches: Sequence[Branch]) -> Fused | None:
         """The same statements as `evaluator` and `setter` make, in one function."""
-        parts = [
-            e for branch in branches for pair in [(branch.cond,), *branch.assignments] for e in pair if e
-        ]
-        trees = [self.checked(part) for part in parts]
+        trees = [self.checked(part) for branch in branches for part in branch.expressions]
         if any(map(_has_own_scope, trees)):
             return None
         positions = itertools.count()

@@ -134,14 +134,14 @@ class Context:
                     f'the hook {name!r} would not run on entering that state: give it sc:hook="{name}"'
                 )
 
-    def instance(self, row: InstanceRow) -> Instance:
-        def definition() -> Chart:
-            if chart := self.charts.known(row.chart):
-                return chart
-            with self.transaction(write=False) as transaction:
-                return self.charts.get(transaction, row.chart)
+    def chart(self, digest: str, connection: Any = None) -> Chart:
+        if chart := self.charts.known(digest):
+            return chart
+        with self.transaction(connection, write=False) as transaction:
+            return self.charts.get(transaction, digest)
 
-        return Instance(row, definition)
+    def instance(self, row: InstanceRow) -> Instance:
+        return Instance(row, lambda: self.chart(row.chart))
 
     def announce(self, entry: Entry) -> None:
         for listener in list(self.listeners):

@@ -15,6 +15,8 @@ from statechart._errors import StoreError, UsageError
 Row = tuple[Any, ...]
 Run = Callable[[str, Sequence[Any]], Any]  # executes a statement with ? placeholders, and gives a cursor
 
+NO_TRANSACTION = "connection= is in autocommit mode with no transaction open: begin one first"
+
 
 class Closed(UsageError):
     """The store was used after `close`. Unlike other misuse, that is never the fault of a server's client."""
@@ -22,6 +24,11 @@ class Closed(UsageError):
 
 class CommitUnknown(StoreError):
     """The connection was lost during the commit, which may or may not have happened."""
+
+
+def is_outage(error: Exception) -> bool:
+    """Whether the trouble is the database's, and not that of the one instance that was being written."""
+    return isinstance(error, CommitUnknown) or (isinstance(error, StoreError) and error.retry_safe)
 
 
 class Transaction:

@@ -8,14 +8,17 @@ from statechart import _codec
 from statechart._errors import NotFound, Refused, StepFailed, StoreError, UsageError
 from statechart._events import SCXML_PROCESSOR, Event
 from statechart._handlers import Outcome, event_for, outcome_of_result
+from statechart._limits import Limits
 from statechart._reporting import logger, summary
 from statechart._store import outbox
 from statechart._store.context import Context
-from statechart._store.database import CommitUnknown, Transaction
+from statechart._store.database import Transaction, is_outage
 from statechart._store.gate import FAILURES, Gate
 from statechart._store.journal import Cause
 from statechart._store.outbox import OutboxRow
 from statechart._values import admit
+
+RESULT_LIMITS = Limits(event_bytes=Limits().snapshot_bytes)  # the chart's own apply when it takes the result
 
 _RETELL_SECONDS = 30.0
 _SIGNAL_ATTEMPTS = 10
@@ -37,7 +40,7 @@ def record(context: Context, claimed: OutboxRow, outcome: Outcome) -> None:
     try:
         _record(context, claimed, outcome)
     except StoreError as error:
-        if error.retry_safe or isinstance(error, CommitUnknown):
+        if is_outage(error):
             raise
         # The database will not take that instance's step, so the outcome waits in the outbox.
         outcome = _undelivered(claimed, error) if outcome is SIGNAL else outcome

@@ -40,7 +40,6 @@ from statechart._store.journal import Cause, Line
 from statechart._store.pinning import DamagedChart
 from statechart._store.records import InstanceRow, Receipt, entry_times
 from statechart._store.rows import Taken, active_column, lock_row, mark_failing, write_step
-from statechart._store.rows import read_row as read_row
 
 FAILURES = (StepFailed, SnapshotError, ChartError, DamagedChart, MissingExtra)
 """What is wrong with one instance, and not with the database."""
@@ -150,7 +149,7 @@ class Gate:
                 live = gate._live = Live(chart._program, id, seed, gate.now, address)
                 step = gate.attempt(functools.partial(Live.start, data=data))
                 detail = {"chart": digest, "seed": seed, **({"http": address} if address else {})}
-                return gate.commit(live, step, cause._replace(detail=detail), chart)
+                return gate.commit(live, step, cause._replace(detail=detail))
             data = _codec.loads(cause.data or "{}")  # the start that lost the race may have changed it
 
     def send(

@@ -16,14 +16,13 @@ from types import TracebackType
 from typing import Any
 
 from statechart._errors import Error, UsageError
-from statechart._store.database import Database, Run, Transaction
+from statechart._store.database import NO_TRANSACTION, Database, Run, Transaction
 from statechart._store.postgres import runner, with_percents
 
 OnCommit = Callable[[Callable[[], None]], object]
 
 _SESSIONS = {"sqlalchemy.Session", "sqlalchemy.scoped_session"}
 _DJANGO = {"django.BaseDatabaseWrapper", "django.ConnectionProxy"}
-_NO_TRANSACTION = "connection= is in autocommit mode with no transaction open: begin one first"
 
 
 class Joined(Transaction):
@@ -44,7 +43,7 @@ class Joined(Transaction):
             return
         if kind == "sqlite" and not driver.in_transaction:
             if driver.isolation_level is None or getattr(driver, "autocommit", None) is True:
-                raise UsageError(_NO_TRANSACTION)
+                raise UsageError(NO_TRANSACTION)
             self.change("BEGIN IMMEDIATE")
         elif kind == "sqlite":
             # Take the write lock before reading. The other way round fails at once instead of waiting.

@@ -9,12 +9,12 @@ from statechart import _codec
 from statechart._chart.model import MODES, MissingGuard
 from statechart._engine import migration, snapshot
 from statechart._engine.migration import StateMap
-from statechart._errors import NotFound, SnapshotError, StoreError, UsageError, suggestion
+from statechart._errors import NotFound, SnapshotError, StoreError, UsageError, unknown_state
 from statechart._events import Step
 from statechart._loading import Chart
 from statechart._store import pinning
 from statechart._store.context import Context
-from statechart._store.database import CommitUnknown, Transaction
+from statechart._store.database import Transaction, is_outage
 from statechart._store.gate import FAILURES, Gate
 from statechart._store.journal import Cause
 from statechart._store.records import Migration, Receipt, entry_times
@@ -42,7 +42,7 @@ class Migrator:
         self._stricter: dict[MissingGuard, Chart] = {}
         known = chart._document.by_id
         for id in (id for ids in self.states.values() for id in ids if id not in known):
-            raise UsageError(f"the new chart has no state {id!r}; {suggestion(str(id), known)}".rstrip("; "))
+            raise unknown_state(id, known, "the new chart")
 
     def outdated(self) -> list[str]:
         sql = "SELECT id FROM statechart_instances WHERE name = ? AND done = 0 AND chart <> ? ORDER BY id"
@@ -65,8 +65,8 @@ class Migrator:
                     with Gate(self.context, transaction, row) as gate:
                         migrated += not row.done and self._move(gate, dry_run)
             except (*FAILURES, NotFound, StoreError) as error:
-                if isinstance(error, CommitUnknown) or getattr(error, "retry_safe", False):
-                    raise  # the trouble is not this instance's
+                if is_outage(error):
+                    raise
                 refused[id] = str(error)
             if progress is not None:
                 progress(count, len(todo))

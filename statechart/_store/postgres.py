@@ -12,7 +12,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from statechart._errors import Error, StoreError, UsageError, require
-from statechart._store.database import CommitUnknown, Database, Run, Transaction
+from statechart._store.database import NO_TRANSACTION, CommitUnknown, Database, Run, Transaction
 
 _CHANNEL = "statechart"
 _CURSORS = 8
@@ -123,7 +123,7 @@ class Postgres(Database):
         cause = getattr(error, "orig", None) or error  # SQLAlchemy's wrapper quotes the parameters
         state = getattr(cause, "sqlstate", None) or ""
         if state == "25P01":
-            return UsageError("connection= is in autocommit mode with no transaction open: begin one first")
+            return UsageError(NO_TRANSACTION)
         lost = not state and isinstance(cause, self._psycopg.OperationalError | OSError)
         headline = str(cause).partition("\n")[0]  # the details may quote a row
         return StoreError(f"PostgreSQL: {headline}", retry_safe=lost or state.startswith(_PASSING))

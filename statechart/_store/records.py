@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from statechart._codec import DAMAGE, decode, export_variables
 from statechart._engine import snapshot
-from statechart._errors import SnapshotError, UsageError, suggestion
+from statechart._errors import SnapshotError, UsageError, unknown_state
 from statechart._events import Message, Step, check_roles
 from statechart._loading import Chart
 
@@ -198,7 +198,7 @@ class Instance:
     def matches(self, state: str) -> bool:
         """Whether a state is active, atomic or not. An id that the chart does not have is an error."""
         if state not in self.entered_at and state not in (ids := self.definition._document.by_id):
-            raise UsageError(f"the chart has no state {state!r}; {suggestion(str(state), ids)}".rstrip("; "))
+            raise unknown_state(state, ids)
         return state in self.entered_at
 
     def allowed(self, *, roles: Iterable[str] | None = None) -> list[str]:

@@ -25,18 +25,12 @@ class _Replayer:
         self.row = stored._replace(version=0, active="[]", failure=None, failures=0)
         self.live: Live | None = None
 
-    def chart(self, digest: str) -> Chart:
-        if chart := self.context.charts.known(digest):
-            return chart
-        with self.context.transaction(self.connection, write=False) as transaction:
-            return self.context.charts.get(transaction, digest)
-
     def advance(self, line: Line) -> None:
         row, detail = self.row, line.details()
         if line.version != row.version + 1 or (line.kind == "create") != (line.version == 1):
             raise ValueError(f"the journal has no step to version {row.version + 1}")
         digest = detail.get("chart", row.chart)
-        chart = self.chart(digest)
+        chart = self.context.chart(digest, self.connection)
         live = self.live = self._before(line, detail, chart)
         live.peers = lambda id: id not in detail.get("unreachable", ())
         step = _run(live, line, detail)

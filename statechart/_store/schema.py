@@ -229,16 +229,22 @@ _DIALECTS = {
     ),
 }
 _EXISTS = {
-    "sqlite": "SELECT 1 FROM sqlite_master WHERE name = 'statechart_schema'",
-    "postgresql": "SELECT 1 FROM pg_class WHERE relname = 'statechart_schema' AND pg_table_is_visible(oid)",
+    "sqlite": "SELECT 1 FROM sqlite_master WHERE name = ?",
+    "postgresql": "SELECT 1 FROM pg_class WHERE relname = ? AND pg_table_is_visible(oid)",
 }
 _ADVISORY_LOCK = 0x5C_C4A7
 
 
+def versions_in(transaction: Transaction, table: str) -> list[object] | None:
+    """What a table of versions holds, or None if it is not there."""
+    if not transaction.rows(_EXISTS[transaction.database.name], [table]):
+        return None
+    return [version for (version,) in transaction.rows(f"SELECT version FROM {table}")]
+
+
 def _is_current(transaction: Transaction) -> bool:
-    if not transaction.rows(_EXISTS[transaction.database.name]):
+    if (found := versions_in(transaction, "statechart_schema")) is None:
         return False
-    found = [version for (version,) in transaction.rows("SELECT version FROM statechart_schema")]
     if found == [VERSION]:
         return True
     if len(found) == 1 and isinstance(found[0], int) and found[0] > VERSION:

@@ -121,6 +121,22 @@ class Store:
             raise StoreError(str(error), retry_safe=keyed) from None
         raise outcome
 
+    def _at_gate(
+        self,
+        id: str,
+        work: Callable[[Gate], T],
+        connection: Any = None,
+        key: str | None = None,
+        keyed: bool = False,
+    ) -> T:
+        """`_write`, with the lock on one instance."""
+
+        def locked(transaction: Transaction) -> T:
+            with Gate.open(self._context, transaction, id, key) as gate:
+                return work(gate)
+
+        return self._write(connection, keyed, locked)
+
     def create(
         self,
         chart: Chart,
@@ -168,11 +184,7 @@ class Store:
         return self._send(_Send.of(id, event, data, actor, roles, key, expected_version, lamport), connection)
 
     def _send(self, request: _Send, connection: Any = None) -> Receipt:
-        def work(transaction: Transaction) -> Receipt:
-            with Gate.open(self._context, transaction, request.id, request.key) as gate:
-                return request.through(gate)
-
-        return self._write(connection, request.key is not None, work)
+        return self._at_gate(request.id, request.through, connection, request.key, request.key is not None)
 
     def _receive(self, id: str, session: int, event: Event, key: str | None = None) -> bool:
         """An event that came over HTTP. Says whether it was a repeat."""
@@ -216,10 +228,8 @@ class Store:
 
         An instance whose timer fails is logged and marked as failing, and holds up no other.
         """
-        return self._tick(None if limit is None else _count(limit, "limit"), backoff=False)[0]
-
-    def _tick(self, limit: int | None, backoff: bool, instances: int | None = None) -> tuple[int, bool]:
-        return ticking.tick(self._context, limit, backoff, instances)
+        most = None if limit is None else _count(limit, "limit")
+        return ticking.tick(self._context, most, backoff=False, instances=None)[0]
 
     def _row(self, id: str, connection: Any = None) -> InstanceRow:
         with self._context.transaction(connection, write=False) as transaction:
@@ -328,19 +338,14 @@ class Store:
         connection: Any = None,
     ) -> Receipt:
         """Finish an instance where it stands. Its timers and invocations end, and nothing of the chart's runs."""
-        (
-            check_text(id, "an instance's id"),
-            check_text(reason, "the reason"),
-            _optional(actor, "the actor"),
-        )
+        check_text(id, "an instance's id")
+        check_text(reason, "the reason")
+        _optional(actor, "the actor")
         if expected_version is not None:
             _count(expected_version, "expected_version")
-
-        def work(transaction: Transaction) -> Receipt:
-            with Gate.open(self._context, transaction, id) as gate:
-                return operations.terminate(gate, reason, actor, expected_version)
-
-        return self._write(connection, False, work)
+        return self._at_gate(
+            id, lambda gate: operations.terminate(gate, reason, actor, expected_version), connection
+        )
 
     def delete(self, id: str, *, connection: Any = None) -> None:
         """Remove a finished instance with its journal and keys, once none of its messages is outstanding."""
@@ -373,7 +378,8 @@ class Store:
 
         If the chart still waits for it, it gets the `result`, or `error.communication` if it did not happen.
         """
-        check_text(message_id, "a message's id"), _optional(actor, "the actor")
+        check_text(message_id, "a message's id")
+        _optional(actor, "the actor")
         if not isinstance(happened, bool):
             raise UsageError(f"happened must be True or False, not {happened!r}")
         kept = admit(result, Limits(), "the result")

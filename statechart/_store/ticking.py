@@ -7,7 +7,7 @@ import contextlib
 from statechart._errors import NotFound, SnapshotError, StoreError
 from statechart._store import search
 from statechart._store.context import Context
-from statechart._store.database import CommitUnknown
+from statechart._store.database import is_outage
 from statechart._store.gate import FAILURES, Gate
 from statechart._store.rows import mark_failing, read_row
 
@@ -35,7 +35,7 @@ def _fire(context: Context, id: str, limit: int | None) -> int:
                     transaction.change(repair, (gate.live.next_due, id))  # it is only derived
             return gate.row.version - row.version
     except (SnapshotError, StoreError) as error:
-        if isinstance(error, CommitUnknown) or getattr(error, "retry_safe", False):
+        if is_outage(error):
             raise
         # The database will not take this instance's step, which must not keep the others waiting.
         with context.transaction() as transaction:

@@ -13,9 +13,8 @@ from typing import TYPE_CHECKING
 
 from statechart._errors import StoreError, UsageError, printable
 from statechart._handlers import Attempt, Handler, Handlers, Outcome, outcome_of_loss, with_policies
-from statechart._limits import Limits
 from statechart._reporting import logger
-from statechart._store import delivery, outbox, search
+from statechart._store import delivery, outbox, search, ticking
 from statechart._store.outbox import OutboxRow
 from statechart._store.store import Store
 
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
 
 _INSTANCES_PER_TURN = 50  # so that a backlog of timers does not starve messages and leases
 _SURVEY_SECONDS = 60
-_RESULT_LIMITS = Limits(event_bytes=Limits().snapshot_bytes)  # the chart's own apply when it takes the result
 
 
 class Worker:
@@ -168,7 +166,7 @@ class Worker:
                 except StoreError as error:  # the outcome is kept for the next turn, and holds up no other
                     trouble = error
         if take_more:
-            fired, progress = self._store._tick(None, backoff=True, instances=_INSTANCES_PER_TURN)
+            fired, progress = ticking.tick(self._context, None, backoff=True, instances=_INSTANCES_PER_TURN)
             self._finished += fired
             if (room := self._concurrency - len(self._running) + len(self._blocked)) > 0:
                 for row in outbox.claim(
@@ -220,7 +218,7 @@ class Worker:
         handler, telemetry = self._handler(row), self._context.telemetry
         if telemetry is not None:
             handler = dataclasses.replace(handler, function=telemetry._handler(handler.function, row.trace))
-        return Attempt(handler, message, _RESULT_LIMITS, self._wake, self._loop)
+        return Attempt(handler, message, delivery.RESULT_LIMITS, self._wake, self._loop)
 
     def _record(self, row: OutboxRow, outcome: Outcome) -> None:
         now = time.monotonic()

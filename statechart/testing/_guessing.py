@@ -8,7 +8,8 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from statechart._chart.model import Assign, Document, Expression, Foreach, Script, walk
+from statechart._analysis.check.sources import actions
+from statechart._chart.model import Assign, Document, Expression, Foreach, Script
 from statechart._engine.algorithm import descriptors_of
 from statechart._errors import StepFailed
 
@@ -92,16 +93,13 @@ class Guesses:
 def _tainted(document: Document) -> set[str]:
     """The names into which an event's data may flow. Any name in a script may reach any other in it."""
     flows = [(script.text, script.text) for script in document.scripts]
-    for state in document.states:
-        blocks = [*state.onentry, *state.onexit, *(invoke.finalize or () for invoke in state.invokes)]
-        blocks += [t.content for t in (*state.transitions, state.initial) if t is not None]
-        for action in (action for block in blocks for action in walk(block)):
-            if isinstance(action, Assign) and isinstance(action.value, Expression):
-                flows.append((f"{action.value.text} {action.location.text}", action.location.text))
-            elif isinstance(action, Foreach):
-                flows.append((action.array.text, action.item.text))
-            elif isinstance(action, Script):
-                flows.append((action.source.text, action.source.text))
+    for action, _ in actions(document):
+        if isinstance(action, Assign) and isinstance(action.value, Expression):
+            flows.append((f"{action.value.text} {action.location.text}", action.location.text))
+        elif isinstance(action, Foreach):
+            flows.append((action.array.text, action.item.text))
+        elif isinstance(action, Script):
+            flows.append((action.source.text, action.source.text))
     tainted = {"_event"}
     while (
         more := {

@@ -9,7 +9,7 @@ from typing import Any
 from statechart._analysis.table import document_of
 from statechart._chart.model import Document, State, Transition
 from statechart._engine.algorithm import descriptors_of
-from statechart._errors import Refused, UsageError, printable, suggestion
+from statechart._errors import Refused, printable, unknown_state
 from statechart._loading import Chart
 from statechart._machine import Machine
 from statechart.testing._clock import Clock
@@ -44,8 +44,7 @@ def assert_terminal_refuses(
     faults = []
     for id in ids:
         if id not in document.by_id:
-            hint = suggestion(str(id), document.by_id)
-            raise UsageError(f"the chart has no state {id!r}; {hint}".rstrip("; "))
+            raise unknown_state(id, document.by_id)
         faults += [printable(fault) for fault in _faults(chart, id, allowed, data)]
     if faults:
         raise AssertionError("\n  ".join([f"{chart.name} goes on after a terminal state:", *faults]))

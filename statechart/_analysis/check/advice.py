@@ -116,14 +116,10 @@ def _outliving(subject: Subject, timers: Timers, cancelled: set[str]) -> Iterato
 
 
 def _survives(subject: Subject, send: Send, edge: Edge) -> bool:
-    by_id, microstep = subject.document.by_id, edge.microstep
     name = sources.name_of(send)
     if edge.event and edge.event != "*" and (name == ANY or edge.event in descriptors_of(name)):
         return False  # it is the timer that ends the state
-    blocks = [block for id in microstep.exited for block in by_id[id].onexit]
-    blocks += [transition.content for transition in microstep.transitions]
-    blocks += [block for id in microstep.entered for block in by_id[id].onentry]
-    return not _is_among(send, _cancelled(blocks))
+    return not _is_among(send, _cancelled(subject.blocks(edge)))
 
 
 def _forgeable(subject: Subject, timers: Timers) -> Iterator[Finding]:

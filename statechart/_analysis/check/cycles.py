@@ -10,7 +10,7 @@ from statechart._analysis.check.graph import Edge, components
 from statechart._analysis.check.report import Finding
 from statechart._analysis.check.subject import Subject
 from statechart._analysis.check.unused import is_pure
-from statechart._chart.model import Assign, Block, Foreach, If, Raise, Script, Transition, walk
+from statechart._chart.model import Assign, Foreach, If, Raise, Script, Transition, walk
 from statechart._engine.algorithm import descriptors_of
 
 _VARIABLE = re.compile(r"(?<![\w$.'\"])(?!\d|(?:and|or|not|in|is|In|None|null|[Tt]rue|[Ff]alse)\b)[\w$]+")
@@ -67,13 +67,8 @@ def _shortest_cycle(start: int, inner: list[list[Edge]], inside: set[int]) -> li
 def _judge(subject: Subject, cycle: list[Edge], closed: bool) -> tuple[str, str]:
     if closed:
         return "error", "nothing leads out of it, so the step fails: give one transition an event or a guard"
-    by_id = subject.document.by_id
-    blocks: list[Block] = []
     guards: dict[Transition, str] = {}  # those that decide whether it goes on
     for edge in cycle:
-        blocks += [block for id in edge.microstep.exited for block in by_id[id].onexit]
-        blocks += [block for id in edge.microstep.entered for block in by_id[id].onentry]
-        blocks += [transition.content for transition in edge.microstep.transitions]
         matching = set(descriptors_of(edge.event)) if edge.event else set()
         for state in subject.search.configuration(edge.source).members():
             for t in state.transitions:
@@ -81,7 +76,7 @@ def _judge(subject: Subject, cycle: list[Edge], closed: bool) -> tuple[str, str]
                     guards[t] = t.cond.text
                 if t in edge.microstep.transitions:
                     break
-    actions = [action for block in blocks for action in walk(block)]
+    actions = [action for edge in cycle for block in subject.blocks(edge) for action in walk(block)]
     if any(isinstance(action, Assign | Script | Foreach) for action in actions):
         return "advice", "it changes data, so it may well end: make sure that a guard comes to stop it"
     texts = [*guards.values()]

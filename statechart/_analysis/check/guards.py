@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 import operator as op
 import re
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Protocol
 
 from statechart._analysis.check import javascript
 from statechart._chart.model import CONSTANTS, Document, Expression, State, Text
@@ -25,9 +25,6 @@ _COMPARE = {"==": op.eq, "!=": op.ne, "<": op.lt, "<=": op.le, ">": op.gt, ">=":
 
 class View(Protocol):
     def has(self, state: State) -> bool: ...
-
-
-Test: TypeAlias = Callable[[View], int]
 
 
 class Formula(NamedTuple):
@@ -106,18 +103,16 @@ class Guards:
 
     def asked(self, cond: Expression | None) -> list[str]:
         """The ids that a guard's logic passes to `In()`."""
-        found, formulas = [], [self.formula(cond)] if cond else []
-        for formula in formulas:
-            formulas += formula.operands
-            if formula.operator == "in":
-                found.append(formula.id)
-        return found
+        return [formula.id for formula in self._parts(cond) if formula.operator == "in"]
 
     def reads_data(self, cond: Expression | None) -> bool:
+        return _UNKNOWN in self._parts(cond)
+
+    def _parts(self, cond: Expression | None) -> list[Formula]:
         formulas = [self.formula(cond)] if cond else []
         for formula in formulas:
             formulas += formula.operands
-        return _UNKNOWN in formulas
+        return formulas
 
 
 def _from_python(node: ast.expr) -> Formula:

@@ -9,7 +9,7 @@ from statechart._analysis.check.graph import Edge, events_of
 from statechart._analysis.check.report import Finding
 from statechart._analysis.check.search import Search
 from statechart._analysis.check.sources import Site
-from statechart._chart.model import State, Transition
+from statechart._chart.model import Block, State, Transition
 
 _Key = TypeVar("_Key")
 
@@ -40,6 +40,13 @@ class Subject:
         if site.state.parent is None:
             return self.edges[0] if self.edges else None
         return (self.exited if site.leaving else self.entered).get(site.state.id)
+
+    def blocks(self, edge: Edge) -> list[Block]:
+        """The content that runs in an edge's microstep."""
+        by_id, microstep = self.document.by_id, edge.microstep
+        blocks = [block for id in microstep.exited for block in by_id[id].onexit]
+        blocks += [transition.content for transition in microstep.transitions]
+        return blocks + [block for id in microstep.entered for block in by_id[id].onentry]
 
     def events(self, end: int | Edge | None) -> tuple[str, ...] | None:
         if end is None or self._allowance < 0:

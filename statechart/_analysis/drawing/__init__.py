@@ -11,7 +11,7 @@ from statechart._analysis.drawing.picture import Picture
 from statechart._analysis.drawing.svg import to_svg
 from statechart._analysis.table import table
 from statechart._chart.model import State
-from statechart._errors import Error, UsageError, suggestion
+from statechart._errors import Error, UsageError, unknown_state
 from statechart._loading import Chart
 from statechart._machine import Machine
 
@@ -53,7 +53,7 @@ def _picture(subject: Chart | Machine | Stored, active: Iterable[str] | None) ->
     marked: set[State] = set()
     for id in [active] if isinstance(active, str) else active:
         if id not in by_id:
-            raise UsageError(f"the chart has no state {id!r}; {suggestion(str(id), by_id)}".rstrip("; "))
+            raise unknown_state(id, by_id)
         marked.update([by_id[id], *by_id[id].ancestors()])
     return Picture(chart.name, chart._document, marked)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from statechart._errors import StoreError
 from statechart._store.database import Database, Transaction
+from statechart._store.schema import versions_in
 
 VERSION = 1
 
@@ -45,10 +46,6 @@ _STATEMENTS = {
     "sqlite": [*_TABLES.format(name="TEXT", bytes="BLOB", cascade="").split(";"), _TRIGGER],
     "postgresql": _TABLES.format(name='TEXT COLLATE "C"', bytes="BYTEA", cascade=_CASCADE).split(";"),
 }
-_EXISTS = {
-    "sqlite": "SELECT 1 FROM sqlite_master WHERE name = ?",
-    "postgresql": "SELECT 1 FROM pg_class WHERE relname = ? AND pg_table_is_visible(oid)",
-}
 _LOCKS = 0x5C_A2A
 
 
@@ -59,9 +56,8 @@ def exclude(transaction: Transaction, name: str) -> None:
 
 
 def _is_current(transaction: Transaction) -> bool:
-    if not transaction.rows(_EXISTS[transaction.database.name], ["statechart_a2a_schema"]):
+    if (found := versions_in(transaction, "statechart_a2a_schema")) is None:
         return False
-    found = [version for (version,) in transaction.rows("SELECT version FROM statechart_a2a_schema")]
     if found != [VERSION]:
         raise StoreError(
             f"statechart_a2a_schema holds {found}, and this release reads {VERSION}: "

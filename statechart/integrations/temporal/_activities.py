@@ -14,15 +14,14 @@ from temporalio.exceptions import ApplicationError
 from statechart import _codec
 from statechart._errors import NotFound, Refused, StepFailed
 from statechart._handlers import Attempt, Handler, Outcome, outcome_of_loss
-from statechart._limits import Limits
 from statechart._reporting import report_outcome
+from statechart._store.delivery import RESULT_LIMITS
 from statechart._store.gate import FAILURES
 from statechart.integrations.temporal import _wire
 from statechart.integrations.temporal._link import Link
 from statechart.integrations.temporal._steps import outbox_row
 from statechart.integrations.temporal._wire import Json
 
-_RESULT_LIMITS = Limits(event_bytes=Limits().snapshot_bytes)  # the chart's own apply when it takes the result
 _BEAT_SECONDS = 0.25  # Temporal's SDK passes on only as many as it needs to
 
 
@@ -93,7 +92,7 @@ class Activities:
                     loop.call_soon_threadsafe(ended.set)
 
             activity.heartbeat(details := {"unsafe": not handler.repeatable})
-            attempt = Attempt(handler, message, _RESULT_LIMITS, wake, self._loop)
+            attempt = Attempt(handler, message, RESULT_LIMITS, wake, self._loop)
             await _beating(asyncio.ensure_future(ended.wait()), attempt.cancel, details)
             assert attempt.outcome is not None
             outcome = attempt.outcome

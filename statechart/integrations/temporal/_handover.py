@@ -22,7 +22,6 @@ from statechart._engine import snapshot
 from statechart._errors import Error, Refused, StoreError, UsageError
 from statechart._loading import Chart
 from statechart._store import pinning
-from statechart._store.database import Transaction
 from statechart._store.gate import Gate
 from statechart._store.journal import Cause, Line
 from statechart._store.outbox import OutboxRow
@@ -86,11 +85,7 @@ class Handover:
         await self.link.request(self.id, request, start=operation != "release", repeatable=True)
 
     async def _locked(self, work: Callable[[Gate], T]) -> T:
-        def with_gate(transaction: Transaction) -> T:
-            with Gate.open(self.store._context, transaction, self.id) as gate:
-                return work(gate)
-
-        return await asyncio.to_thread(self.store._write, None, True, with_gate)
+        return await asyncio.to_thread(lambda: self.store._at_gate(self.id, work, keyed=True))
 
     def _lines(self, gate: Gate, rest: str, *parameters: Any) -> list[Line]:
         found = select(gate.transaction, "journal", f"WHERE instance = ? AND {rest}", self.id, *parameters)
